@@ -1,0 +1,1 @@
+"""Benchmarks, and the cluster that they run against."""

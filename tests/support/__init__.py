@@ -1,0 +1,1 @@
+"""Real servers, and faults to put in front of them, for tests and benchmarks."""
