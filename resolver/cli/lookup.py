@@ -1,0 +1,101 @@
+"""`resolver lookup`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from resolver.cli.asking import add_asking_options, json_line, local_resolver, server_address
+from resolver.cli.describe import FOUND, notes, subject, verdict
+from resolver.cli.text import printable
+from resolver.cli.values import duration, moment
+from resolver.core.errors import InputError
+from resolver.v1 import resolver_pb2 as pb
+
+if TYPE_CHECKING:
+    from resolver.core.resolver import Resolver
+
+_MAX_CELL = 100
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 if every key was found, 1 if some were not, 2 on an error."
+    add = parser.add_argument
+    add(
+        "keys",
+        nargs="+",
+        metavar="KEY",
+        help="an IP, IP:port, namespace/name, pod UID or container ID; - reads one a line",
+    )
+    add("--at", type=moment, metavar="TIME", help="who held it then: RFC 3339, or 5m for ago")
+    add("--wait", type=duration, default=0.0, metavar="DURATION", help="for a key to appear")
+    add("--owner-kind", default="", metavar="KIND", help="also find the nearest such owner")
+    add_asking_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    keys = [key for given in args.keys for key in (_read_keys() if given == "-" else [given])]
+    # An argument that is not UTF-8 is one invalid key, not an error for them all.
+    keys = [key.encode(errors="replace").decode() for key in keys]
+    resolver = local_resolver(args)
+    answers = _ask_server(args, keys) if resolver is None else _ask_locally(resolver, args, keys)
+    if args.output == "json":
+        sys.stdout.writelines(f"{json_line(answer)}\n" for answer in answers)
+    else:
+        _print_table(keys, answers)
+    sys.stdout.flush()
+    return 0 if all(answer.outcome in FOUND for answer in answers) else 1
+
+
+def _read_keys() -> list[str]:
+    data = sys.stdin.buffer.read()
+    lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _ask_locally(
+    resolver: "Resolver", args: argparse.Namespace, keys: list[str]
+) -> list[pb.Answer]:
+    from resolver.core.errors import NotReadyError
+    from resolver.protocols.answers import as_message
+
+    try:
+        answers = [resolver.resolve(key, args.at, args.cluster) for key in keys]
+    except NotReadyError as error:
+        raise InputError(str(error)) from None
+    return [as_message(answer, owner_kind=args.owner_kind) for answer in answers]
+
+
+def _ask_server(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
+    import grpc
+
+    from resolver.v1.resolver_pb2_grpc import ResolverStub
+
+    request = pb.BatchResolveRequest(keys=keys, cluster=args.cluster, owner_kind=args.owner_kind)
+    try:
+        with grpc.insecure_channel(server_address(args)) as channel:
+            return list(ResolverStub(channel).BatchResolve(request, timeout=args.timeout).answers)
+    except grpc.RpcError as error:
+        raise InputError(f"{server_address(args)}: {error.details()}") from None
+
+
+def _print_table(keys: Sequence[str], answers: Sequence[pb.Answer]) -> None:
+    several = len({answer.cluster for answer in answers if answer.cluster}) > 1
+    rows = [["KEY", *["CLUSTER"] * several, "NAMESPACE", "WORKLOAD", "POD", "NOTES"]]
+    for key, answer in zip(keys, answers, strict=True):
+        cells = [
+            key if len(key) <= _MAX_CELL else f"{key[:_MAX_CELL]}...",
+            *[answer.cluster] * several,
+            answer.pod.namespace or subject(answer).namespace,
+            verdict(answer),
+            answer.pod.name,
+        ]
+        rows.append(
+            [printable(each or "-") for each in cells] + [printable("; ".join(notes(answer)))]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )

@@ -1,0 +1,65 @@
+"""Chooses the command, loads only that one, and turns errors into one line and an exit status."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from resolver.cli.text import printable
+from resolver.core.errors import InputError
+
+_COMMANDS = {
+    "serve": "watch a cluster and answer over gRPC",
+    "lookup": "name the workload behind each key",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(version("workload-resolver"))
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # gRPC's core would add its own lines to ours, and its fork handlers are of no use to us.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except InputError as error:
+        print(f"resolver: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def _run(argv: list[str]) -> int:
+    parser = _Parser(
+        prog="resolver",
+        description="Names the Kubernetes workload behind an IP address, a pod or a container.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers = {
+        name: commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        for name, summary in _COMMANDS.items()
+    }
+    if not argv or argv[0] not in parsers:
+        parser.parse_args(argv or ["--help"])
+    command = importlib.import_module(f"resolver.cli.{argv[0]}")
+    command.configure(parsers[argv[0]])
+    return int(command.run(parsers[argv[0]].parse_intermixed_args(argv[1:])))

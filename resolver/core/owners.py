@@ -1,0 +1,166 @@
+"""The owner graph: every object but the pods, who depends on each, and which kinds are readable."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from math import inf
+
+from resolver.core.records import POD, Kind, Reference, Resource
+from resolver.core.rules import Rules
+from resolver.core.tenure import Family
+
+# Watches of different kinds run apart by far less than this.
+_WATCH_SKEW = 30.0
+_MAX_DEPARTED = 100_000
+
+
+class Access(Enum):
+    PENDING = "pending"
+    LISTED = "listed"
+    FORBIDDEN = "forbidden"
+    NO_SUCH_KIND = "no such kind"
+    UNREADABLE = "unreadable"
+    NOT_WATCHED = "not watched"
+
+
+@dataclass(frozen=True)
+class KindStatus:
+    access: Access = Access.PENDING
+    by_namespace: dict[str, Access] = field(default_factory=dict)
+    """Overrides `access` where namespaces are watched one by one."""
+    namespaced: bool = True
+    plural: str = ""
+    stale: bool = False
+
+    def access_in(self, namespace: str) -> Access:
+        return self.by_namespace.get(namespace, self.access)
+
+
+class OwnerGraph:
+    def __init__(self, rules: Rules, touched: Callable[[str], None]) -> None:
+        self._followable = rules.followable
+        self._touched = touched
+        self.resources: dict[str, Resource] = {}
+        self.kinds: dict[Kind, KindStatus] = {}
+        self.default_status = KindStatus()
+        self.dependents: dict[str, set[Family | str]] = {}
+        """By owner UID: the families, and UIDs of resources, whose walk may lead there."""
+        self.named: dict[Kind, dict[str, int]] = {}
+        """By kind: the UIDs that followable references give, and how often."""
+        self.awaited: dict[str, float] = {}
+        """Owners that were named after the first sync and may yet arrive, with since when."""
+        self.departed: dict[str, float] = {}
+        """Resources that no watch vouches for, kept only because pods may need them."""
+        self.on_kind_wanted: Callable[[Kind], None] = lambda kind: None
+        self._departures: deque[tuple[float, str]] = deque()
+        self._loosened: set[str] = set()
+
+    def status(self, kind: Kind) -> KindStatus:
+        return self.kinds.get(kind, self.default_status)
+
+    def set_status(self, kind: Kind, status: KindStatus) -> None:
+        if self.kinds.get(kind) != status:
+            self.kinds[kind] = status
+            for uid in list(self.named.get(kind, ())):
+                self._touched(uid)
+
+    def link(self, dependent: Family | str, references: tuple[Reference, ...]) -> None:
+        for reference in self._followable(references):
+            uid, kind = reference.uid, reference.kind
+            if uid in self.dependents:
+                self.dependents[uid].add(dependent)
+            else:
+                self.dependents[uid] = {dependent}
+            if (uids := self.named.get(kind)) is not None:
+                uids[uid] = uids.get(uid, 0) + 1
+            else:
+                self.named[kind] = {uid: 1}
+                self.on_kind_wanted(kind)
+
+    def unlink(self, dependent: Family | str, references: tuple[Reference, ...]) -> None:
+        for reference in self._followable(references):
+            uid, uids = reference.uid, self.named[reference.kind]
+            uids[uid] -= 1
+            if not uids[uid]:
+                del uids[uid]
+                if not uids:
+                    del self.named[reference.kind]
+            dependents = self.dependents.get(uid, set())
+            dependents.discard(dependent)
+            if not dependents:
+                self.dependents.pop(uid, None)
+                self.awaited.pop(uid, None)
+            if self.departed:
+                self._loosened.add(uid)
+
+    def expect(self, reference: Reference, now: float) -> None:
+        """Notes an owner that is absent and has just been named for the first time."""
+        self.awaited.setdefault(reference.uid, now)
+        if self.status(reference.kind).access is Access.NO_SUCH_KIND:
+            self.on_kind_wanted(reference.kind)
+
+    def give_up(self, uid: str) -> None:
+        """The awaited owner does not exist."""
+        if self.awaited.pop(uid, None) is not None:
+            self._touched(uid)
+
+    def put(self, resource: Resource, old: Resource | None) -> None:
+        uid = resource.uid
+        self.resources[uid] = resource
+        self.awaited.pop(uid, None)
+        if old is None or old.references != resource.references:
+            if old is not None:
+                self.unlink(uid, old.references)
+            self.link(uid, resource.references)
+        self._touched(uid)
+
+    def drop(self, uid: str) -> None:
+        self.departed.pop(uid, None)
+        self.unlink(uid, self.resources.pop(uid).references)
+        self._touched(uid)
+
+    def depart(self, uid: str, now: float) -> None:
+        self.departed[uid] = now
+        self._departures.append((now, uid))
+
+    def families_under(self, uid: str) -> Iterator[Family]:
+        """Every family whose walk may pass through this UID."""
+        seen: set[Family | str] = {uid}
+        owners = [uid]
+        while owners:
+            for dependent in self.dependents.get(owners.pop(), ()):
+                if dependent in seen:
+                    continue
+                seen.add(dependent)
+                if isinstance(dependent, str):
+                    owners.append(dependent)
+                    continue
+                yield dependent
+                if POD in self.named:
+                    owners += [e.pod.uid for e in dependent.members if e.pod.uid in self.dependents]
+
+    def expire(self, now: float, retention: float, watching: bool) -> None:
+        """Drops departed owners that no stored pod leads to, and stops awaiting overdue ones."""
+        horizon = now - min(_WATCH_SKEW, retention)
+        departures = self._departures
+        while departures and (departures[0][0] <= horizon or len(departures) > _MAX_DEPARTED):
+            time, uid = departures.popleft()
+            if self.departed.get(uid) == time:
+                self.departed[uid] = -inf
+                self._loosened.add(uid)
+        seen: set[str] = set()
+        while self._loosened:
+            uid = self._loosened.pop()
+            if uid in seen or uid not in self.resources:
+                continue
+            seen.add(uid)
+            self._loosened.update(each.uid for each in self.resources[uid].references)
+            if self.departed.get(uid) == -inf and not any(self.families_under(uid)):
+                self.drop(uid)
+        if watching:
+            for uid in [uid for uid, since in self.awaited.items() if since < now - _WATCH_SKEW]:
+                self.give_up(uid)
+        for kind in self.kinds.keys() - self.named.keys():
+            if self.kinds[kind].access in (Access.NO_SUCH_KIND, Access.NOT_WATCHED):
+                del self.kinds[kind]

@@ -1,0 +1,148 @@
+"""What we keep of Kubernetes objects. Times are Unix seconds, 0 where the object has none."""
+
+from typing import NamedTuple
+
+Kind = tuple[str, str]
+"""API group ("" for the core one) and kind. Versions never tell kinds apart."""
+
+Pairs = tuple[tuple[str, str], ...]
+
+POD: Kind = ("", "Pod")
+NODE: Kind = ("", "Node")
+SERVICE: Kind = ("", "Service")
+NAMESPACE: Kind = ("", "Namespace")
+SECRET: Kind = ("", "Secret")
+REPLICA_SET: Kind = ("apps", "ReplicaSet")
+
+# References are never migrated, so they still name groups that kinds left long ago.
+_MOVED: dict[Kind, Kind] = {
+    ("extensions", "ReplicaSet"): REPLICA_SET,
+    ("extensions", "Deployment"): ("apps", "Deployment"),
+    ("extensions", "DaemonSet"): ("apps", "DaemonSet"),
+    ("", "DeploymentConfig"): ("apps.openshift.io", "DeploymentConfig"),
+}
+
+
+def kind_of(api_version: str, name: str) -> Kind:
+    kind = (api_version.rpartition("/")[0], name)
+    return _MOVED.get(kind, kind)
+
+
+def parse_kind(text: str) -> Kind:
+    """Reads kubectl's `Kind.group` spelling."""
+    name, _, group = text.partition(".")
+    return kind_of(f"{group}/", name)
+
+
+def format_kind(kind: Kind) -> str:
+    group, name = kind
+    return f"{name}.{group}" if group else name
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: Kind
+    name: str
+    uid: str
+    controller: bool
+
+
+class Resource(NamedTuple):
+    """Any object but a pod, and also a link of an owner chain."""
+
+    api_version: str
+    kind: Kind
+    namespace: str
+    name: str
+    uid: str
+    references: tuple[Reference, ...] = ()
+    labels: Pairs = ()
+    annotations: Pairs = ()
+    addresses: tuple[str, ...] = ()
+    """Of a Node or a Service."""
+    created: int = 0
+
+
+class Port(NamedTuple):
+    number: int
+    host_port: int = 0
+    host_ip: str = ""
+    """Set where the host port is open on one address only."""
+
+
+class Container(NamedTuple):
+    name: str
+    image: str
+    ports: tuple[Port, ...] = ()
+
+
+class Template(NamedTuple):
+    """What sibling pods have in common. The store keeps one copy."""
+
+    namespace: str
+    labels: Pairs
+    references: tuple[Reference, ...]
+    service_account: str
+    containers: tuple[Container, ...]
+    host_network: bool
+    has_host_ports: bool
+
+    def container_named(self, name: str) -> Container:
+        return next((each for each in self.containers if each.name == name), Container(name, ""))
+
+    def container_at(self, port: int) -> Container | None:
+        for container in self.containers:
+            for declared in container.ports:
+                if declared.number == port:
+                    return container
+        return None
+
+    def container_at_host(self, address: str, port: int) -> Container | None:
+        for container in self.containers:
+            for declared in container.ports:
+                if declared.host_port == port and declared.host_ip in ("", address):
+                    return container
+        return None
+
+
+class Placement(NamedTuple):
+    node: str
+    addresses: tuple[str, ...]
+
+
+class Pod(NamedTuple):
+    uid: str
+    key: str
+    """`namespace/name`."""
+    template: Template
+    placement: Placement
+    ips: tuple[str, ...]
+    secondary_ips: tuple[str, ...]
+    annotations: Pairs
+    static_uid: str
+    """The UID by which the kubelet knows a static pod."""
+    container_ids: tuple[str, ...]
+    container_names: tuple[str, ...]
+    """The container that each of `container_ids` belongs to."""
+    finished: bool
+    created: int
+    started: int
+    running_since: int
+    """Since when a container has run without a break, and so the addresses have been the same."""
+    finished_at: int
+    deletion_deadline: int
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def own_addresses(self) -> tuple[str, ...]:
+        """A hostNetwork pod only borrows its node's."""
+        return () if self.template.host_network else self.ips + self.secondary_ips
+
+    def as_resource(self) -> Resource:
+        template = self.template
+        return Resource(
+            "v1", POD, template.namespace, self.name, self.uid, template.references, template.labels
+        )

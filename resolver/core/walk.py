@@ -1,0 +1,233 @@
+"""From a pod to its workload, one owner reference at a time."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Protocol
+
+from resolver.core.owners import Access, OwnerGraph
+from resolver.core.records import NODE, POD, REPLICA_SET, Pod, Reference, Resource, Template
+from resolver.core.rules import Rules
+
+MAX_DEPTH = 32
+
+_INFERENCES = (
+    ("rollouts-pod-template-hash", "argoproj.io/v1alpha1", ("argoproj.io", "Rollout")),
+    ("pod-template-hash", "apps/v1", ("apps", "Deployment")),
+)
+_SERVICE_LABELS = ("service.istio.io/canonical-name", "app.kubernetes.io/name", "app")
+_REVISION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/version", "version")
+
+
+class WalkEnd(IntEnum):
+    COMPLETE = 1
+    OWNER_NOT_SEEN = 2
+    OWNER_GONE = 3
+    OWNER_FORBIDDEN = 4
+    OWNER_KIND_UNKNOWN = 5
+    OWNER_UNREADABLE = 6
+    OWNER_NOT_WATCHED = 7
+    OWNER_OUT_OF_SCOPE = 8
+    CYCLE = 9
+    TOO_DEEP = 10
+
+
+class NameSource(IntEnum):
+    OBJECT = 1
+    INFERRED = 2
+    LABEL = 3
+    STATIC_POD = 4
+
+
+_END_BY_ACCESS = {
+    Access.PENDING: WalkEnd.OWNER_NOT_SEEN,
+    Access.LISTED: WalkEnd.OWNER_GONE,
+    Access.FORBIDDEN: WalkEnd.OWNER_FORBIDDEN,
+    Access.NO_SUCH_KIND: WalkEnd.OWNER_KIND_UNKNOWN,
+    Access.UNREADABLE: WalkEnd.OWNER_UNREADABLE,
+    Access.NOT_WATCHED: WalkEnd.OWNER_NOT_WATCHED,
+}
+
+
+class Cluster(Protocol):
+    rules: Rules
+    owners: OwnerGraph
+
+    def resource(self, uid: str) -> Resource | None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Lineage:
+    """The result of a walk. The store drops it when anything that it was read from changes."""
+
+    template: Template
+    chain: tuple[Resource, ...]
+    root: Resource
+    workload: Resource
+    name_source: NameSource
+    end: WalkEnd
+    unread: Resource | None
+    """The link that could not be read, as its reference gives it."""
+    provisional: bool
+    """The workload may change once the unread link arrives, which is expected soon."""
+    stale: bool
+    personal: bool
+    """It depends on the pod's own name or UID, so the pod's siblings cannot share it."""
+    canonical_service: str
+    canonical_revision: str
+    derived: dict[object, Any] = field(default_factory=dict)
+    """For protocols to keep what they derive from this lineage alone."""
+
+
+def find_owner(cluster: Cluster, reference: Reference, namespace: str) -> Resource | WalkEnd:
+    """The object that a dependent in this namespace refers to, or why there is none."""
+    owner = cluster.resource(reference.uid)
+    if owner is not None and owner.kind == reference.kind:
+        return owner if owner.namespace in ("", namespace) else WalkEnd.OWNER_OUT_OF_SCOPE
+    status = cluster.owners.status(reference.kind)
+    access = status.access_in(namespace)
+    if access is Access.LISTED:
+        if status.namespaced and status.plural and not namespace:
+            return WalkEnd.OWNER_OUT_OF_SCOPE
+        if reference.uid in cluster.owners.awaited:
+            return WalkEnd.OWNER_NOT_SEEN
+    return _END_BY_ACCESS[access]
+
+
+def choose_reference(cluster: Cluster, dependent: Resource) -> Reference | None:
+    """The reference that the walk takes from an object. List order never decides."""
+
+    def preference(reference: Reference) -> tuple[int, bool, str, Reference]:
+        named_after = dependent.name.startswith(f"{reference.name}-")
+        absent = isinstance(find_owner(cluster, reference, dependent.namespace), WalkEnd)
+        return -len(reference.name) if named_after else 1, absent, reference.name, reference
+
+    candidates = cluster.rules.followable(dependent.references)
+    if len(candidates) > 1:
+        return min(candidates, key=preference)
+    return candidates[0] if candidates else None
+
+
+def as_referenced(cluster: Cluster, reference: Reference, namespace: str) -> Resource:
+    """A link made from what a reference says."""
+    scope = namespace if cluster.owners.status(reference.kind).namespaced else ""
+    return Resource(reference.api_version, reference.kind, scope, reference.name, reference.uid)
+
+
+def walk(cluster: Cluster, pod: Pod) -> Lineage:
+    start = pod.as_resource()
+    chain, end, unread = _climb(cluster, start)
+    labels = dict(pod.template.labels)
+    inferred = _infer_owner(chain, labels) if unread and end != WalkEnd.OWNER_OUT_OF_SCOPE else None
+    if inferred:
+        chain.append(inferred)
+    found = _find_workload(cluster.rules, start, chain)
+    workload, source = _name_workload(cluster.rules, found, pod, labels)
+    kinds = [link.kind for link in chain]
+    return Lineage(
+        template=pod.template,
+        chain=tuple(chain),
+        root=chain[-1] if chain else start,
+        workload=workload,
+        name_source=NameSource.INFERRED if workload is inferred else source,
+        end=end,
+        unread=unread,
+        provisional=end is WalkEnd.OWNER_NOT_SEEN
+        and found is unread
+        and found.kind not in cluster.rules.workload_kinds,
+        stale=any(cluster.owners.status(kind).stale for kind in kinds),
+        personal=found is start
+        or end is WalkEnd.CYCLE
+        or POD in kinds
+        or len(cluster.rules.followable(start.references)) > 1,
+        canonical_service=_first_label(labels, _SERVICE_LABELS) or workload.name,
+        canonical_revision=_first_label(labels, _REVISION_LABELS) or "latest",
+    )
+
+
+def nearest_owner(cluster: Cluster, lineage: Lineage, wanted: str) -> Resource | None:
+    """The nearest owner of a kind (`Kind` or `Kind.group`, any case) among all references."""
+    name, dot, group = wanted.lower().partition(".")
+    dependents = [(lineage.template.namespace, lineage.template.references)]
+    dependents += [(link.namespace, link.references) for link in lineage.chain]
+    followed = {link.uid for link in lineage.chain}
+    for namespace, references in dependents:
+        matches = [
+            (not each.controller, each.uid not in followed, each.name, each)
+            for each in references
+            if each.kind[1].lower() == name and (not dot or each.kind[0] == group)
+        ]
+        if matches:
+            reference = min(matches)[-1]
+            owner = find_owner(cluster, reference, namespace)
+            if isinstance(owner, WalkEnd):
+                return as_referenced(cluster, reference, namespace)
+            return owner
+    return None
+
+
+def _climb(
+    cluster: Cluster, dependent: Resource
+) -> tuple[list[Resource], WalkEnd, Resource | None]:
+    chain: list[Resource] = []
+    visited = {dependent.uid}
+    while reference := choose_reference(cluster, dependent):
+        if reference.uid in visited:
+            return chain, WalkEnd.CYCLE, None
+        if len(chain) == MAX_DEPTH:
+            return chain, WalkEnd.TOO_DEEP, None
+        owner = find_owner(cluster, reference, dependent.namespace)
+        if isinstance(owner, WalkEnd):
+            unread = as_referenced(cluster, reference, dependent.namespace)
+            return [*chain, unread], owner, unread
+        chain.append(owner)
+        visited.add(owner.uid)
+        dependent = owner
+    return chain, WalkEnd.COMPLETE, None
+
+
+def _infer_owner(chain: list[Resource], labels: dict[str, str]) -> Resource | None:
+    """The controllers name a ReplicaSet after its owner and the hash that they put on its pods."""
+    link = chain[-1]
+    if len(chain) == 1 and link.kind == REPLICA_SET:
+        for label, api_version, kind in _INFERENCES:
+            name = link.name.removesuffix(f"-{labels.get(label)}")
+            if labels.get(label) and name and name != link.name:
+                return Resource(api_version, kind, link.namespace, name, "")
+    return None
+
+
+def _find_workload(rules: Rules, pod: Resource, chain: list[Resource]) -> Resource:
+    below = pod
+    for link in chain:
+        if link.kind in rules.workload_kinds:
+            return link
+        if link.kind == NODE:
+            break
+        below = link
+    return below
+
+
+def _name_workload(
+    rules: Rules, workload: Resource, pod: Pod, labels: dict[str, str]
+) -> tuple[Resource, NameSource]:
+    """A name that is not the object's own comes without the object's UID."""
+    name = _first_label(labels, rules.override_labels)
+    if not name and (keys := rules.names_from_labels.get(workload.kind)):
+        name = _first_label(dict(workload.labels), keys) or _first_label(labels, keys)
+    if name:
+        return workload._replace(name=name, uid=""), NameSource.LABEL
+    if workload.kind == POD:
+        nodes = [each.name for each in workload.references if each.kind == NODE and each.controller]
+        if workload.uid == pod.uid and pod.static_uid:
+            nodes.append(pod.placement.node)
+        for node in nodes:
+            if (name := workload.name.removesuffix(f"-{node.lower()}")) not in ("", workload.name):
+                return workload._replace(name=name, uid=""), NameSource.STATIC_POD
+    return workload, NameSource.OBJECT
+
+
+def _first_label(labels: dict[str, str], keys: tuple[str, ...]) -> str:
+    for key in keys:
+        if value := labels.get(key):
+            return value
+    return ""

@@ -1,0 +1,1 @@
+"""One adapter per protocol, from request bytes to response bytes."""

@@ -1,0 +1,41 @@
+"""Plain counters, cheap enough for the hot path. The server turns them into metrics."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from resolver.core.answer import Answer, Outcome
+from resolver.core.walk import WalkEnd
+
+INCOMPLETE = len(Outcome) + 1
+"""The tally of pods whose chain is incomplete. Every other tally is an `Outcome`'s number."""
+
+
+def tally_of(answer: Answer) -> int:
+    lineage = answer.lineage
+    return answer.outcome if lineage is None or lineage.end is WalkEnd.COMPLETE else INCOMPLETE
+
+
+class Counter(NamedTuple):
+    help: str
+    label: str
+    values: dict[str, int]
+
+
+class Stats:
+    def __init__(self) -> None:
+        self.tallies: dict[str, list[int]] = {}
+        self.counters: dict[str, Counter] = {}
+        self.gauges: dict[str, tuple[str, Callable[[], float]]] = {}
+
+    def lookups(self, protocol: str) -> list[int]:
+        """Count a lookup with `lookups[tally_of(answer)] += 1`."""
+        return self.tallies.setdefault(protocol, [0] * (INCOMPLETE + 1))
+
+    def counter(self, name: str, help: str, label: str, values: Iterable[str]) -> dict[str, int]:
+        """Becomes `resolver_<name>_total`. The label's values are fixed here, and so bounded."""
+        counter = Counter(help, label, dict.fromkeys(values, 0))
+        return self.counters.setdefault(name, counter).values
+
+    def gauge(self, name: str, help: str, read: Callable[[], float]) -> None:
+        """Becomes `resolver_<name>`."""
+        self.gauges[name] = (help, read)

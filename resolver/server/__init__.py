@@ -1,0 +1,1 @@
+"""Listeners, TLS, health, metrics, start and stop."""

@@ -1,0 +1,152 @@
+"""Starts the server's parts, and stops them in the order that loses no call."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from resolver.core.records import Pod
+from resolver.core.resolver import Resolver
+from resolver.core.rules import Rules
+from resolver.core.store import Store
+from resolver.protocols.native import Native
+from resolver.protocols.stats import Stats
+from resolver.server.admin import serve_admin
+from resolver.server.collector import tend_collector
+from resolver.server.grpc_server import add_methods, listen, new_server
+from resolver.server.latency import Latency
+from resolver.server.options import Address, ServerOptions
+from resolver.server.tls import Certificates
+from resolver.sources.feed import Timing
+from resolver.sources.fleet import Fleet
+from resolver.sources.targets import Targets
+
+if TYPE_CHECKING:
+    from resolver.server.metrics import Metrics
+
+_SERVICE = "resolver.v1.Resolver"
+# Handlers never block, so only streams are still open by then.
+_STOP_GRACE = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class App:
+    """Also a `Listener`, to learn when the resolver's readiness may have changed."""
+
+    def __init__(self, options: ServerOptions, rules: Rules, source: Store | Targets) -> None:
+        self._options = options
+        self._stats = Stats()
+        self._latencies: dict[str, Latency] = {}
+        self._fleet: Fleet | None = None
+        if isinstance(source, Store):
+            self._resolver = Resolver([source])
+        else:
+            self._resolver = Resolver(ready=False)
+            timing = Timing(stale_after=options.stale_after)
+            self._fleet = Fleet(self._resolver, rules, source, timing)
+        self._stopping = asyncio.Event()
+        self._state_changed = asyncio.Event()
+        self._resolver.listeners.append(self)
+
+    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
+        pass
+
+    def reset(self) -> None:
+        self._state_changed.set()
+
+    async def run(self, on_ready: Callable[[Address], None]) -> None:
+        """Returns after SIGTERM or SIGINT. If any part fails, all stop and the error is raised."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        options = self._options
+        certificates = Certificates.of(options.security)
+        admin_socket = options.admin_listen.bind("--admin-listen")
+        server, checker = self._build_server()
+        address = listen(server, options.listen, "--listen", certificates)
+        async with contextlib.AsyncExitStack() as stack:
+            tasks = [
+                asyncio.create_task(tend_collector(self._resolver)),
+                asyncio.create_task(self._publish_health(checker, lambda: on_ready(address))),
+                asyncio.create_task(self._await_stop()),
+            ]
+            if self._fleet:
+                tasks.append(asyncio.create_task(self._fleet.run()))
+            stack.push_async_callback(_cancel, tasks)
+            await stack.enter_async_context(
+                serve_admin(admin_socket, self._why_not_ready, self._scrape)
+            )
+            await server.start()
+            stack.push_async_callback(server.stop, _STOP_GRACE)
+            stack.callback(self._resolver.waiters.release)
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+
+    def _build_server(self) -> tuple[grpc.aio.Server, health.aio.HealthServicer]:
+        resolver, stats = self._resolver, self._stats
+        server = new_server(self._options)
+        native = Native(resolver, stats)
+        self._latencies = add_methods(
+            server,
+            [
+                *native.methods(),
+            ],
+        )
+        checker = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+        services = (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        reflection.enable_server_reflection(services, server)
+        return server, checker
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        self._state_changed.set()
+
+    async def _await_stop(self) -> None:
+        await self._stopping.wait()
+        log.info("stopping")
+        # Calls keep coming until every client and proxy has seen that we are not ready.
+        await asyncio.sleep(self._options.shutdown_delay)
+
+    def _why_not_ready(self) -> str:
+        if self._stopping.is_set():
+            return "stopping"
+        return self._fleet.why_not_ready() if self._fleet and not self._resolver.ready else ""
+
+    async def _publish_health(
+        self, checker: health.aio.HealthServicer, on_ready: Callable[[], None]
+    ) -> None:
+        statuses, serving = health_pb2.HealthCheckResponse, None
+        while True:
+            self._state_changed.clear()
+            if serving != (serving := not self._why_not_ready()):
+                for name in ("", _SERVICE):
+                    await checker.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+                if serving:
+                    on_ready()
+            await self._state_changed.wait()
+
+    @cached_property
+    def _metrics(self) -> "Metrics":
+        # The import would delay the first sync.
+        from resolver.server.metrics import Metrics
+
+        clusters = self._fleet.clusters if self._fleet else {}
+        return Metrics(self._resolver, self._stats, self._latencies, clusters)
+
+    async def _scrape(self) -> AsyncIterator[bytes]:
+        yield self._metrics.render()
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

@@ -1,0 +1,145 @@
+"""Prometheus metrics about the service itself. They name no pod, and every label is bounded."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
+from time import time
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from resolver.core.answer import Outcome
+from resolver.core.owners import Access
+from resolver.core.resolver import Resolver
+from resolver.core.store import Store
+from resolver.protocols.stats import INCOMPLETE, Stats
+from resolver.server.latency import BOUNDS, Latency
+from resolver.sources.cluster import Cluster
+from resolver.sources.feed import Feed
+
+Samples = Mapping[Any, float]
+"""By a tuple of label values."""
+
+
+def _gauge(name: str, help: str, labels: tuple[str, ...], samples: Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"resolver_{name}", help, labels=labels), samples)
+
+
+def _counter(name: str, help: str, labels: tuple[str, ...], samples: Samples) -> Metric:
+    return _filled(CounterMetricFamily(f"resolver_{name}", help, labels=labels), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
+    for labels, value in samples.items():
+        family.add_metric(labels, value)
+    return family
+
+
+Family = Callable[[str, str, tuple[str, ...], Samples], Metric]
+
+_OF_STORES: list[tuple[Family, str, str, Callable[[Store], float]]] = [
+    (_gauge, "cluster_synced", "1 after the first sync.", lambda s: s.ready),
+    (_gauge, "cluster_stale", "1 while answers are marked stale.", lambda s: s.stale),
+    (_gauge, "pods", "Pods stored, deleted ones included.", lambda s: len(s.pods)),
+    (_gauge, "owners", "Other objects stored.", lambda s: len(s.owners.resources)),
+    (_gauge, "index_keys", "Keys that lead to something.", lambda s: len(s.index)),
+    (_gauge, "history_records", "Deleted pods and released keys.", lambda s: len(s.history)),
+    (_counter, "history_evictions", "Records dropped early.", lambda s: s.evictions),
+    (_counter, "store_writes", "New or changed objects stored.", lambda s: s.writes),
+]
+_OF_WATCHES: list[tuple[Family, str, str, Callable[[Feed], float]]] = [
+    (_gauge, "watch_age_seconds", "Since last known current.", lambda f: time() - f.last_heard),
+    (_gauge, "watch_up", "1 while it works.", lambda f: f.lists > 0 and f.error is None),
+    (_gauge, "watch_forbidden", "1 while RBAC refuses it.", lambda f: f.access is Access.FORBIDDEN),
+    (_counter, "watch_errors", "Failed lists and watches.", lambda f: f.errors),
+    (_counter, "watch_lists", "Completed lists.", lambda f: f.lists),
+]
+
+
+class Metrics:
+    def __init__(
+        self,
+        resolver: Resolver,
+        stats: Stats,
+        latencies: Mapping[str, Latency],
+        clusters: Mapping[str, Cluster],
+    ) -> None:
+        self._resolver = resolver
+        self._stats = stats
+        self._latencies = latencies
+        self._clusters = clusters
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._lookups()
+        yield from self._calls()
+        yield from self._stores()
+        yield from self._watches()
+        for name, counter in self._stats.counters.items():
+            samples = {(value,): count for value, count in counter.values.items()}
+            yield _counter(name, counter.help, (counter.label,), samples)
+        for name, (help, read) in self._stats.gauges.items():
+            yield _gauge(name, help, (), {(): read()})
+
+    def _lookups(self) -> Iterator[Metric]:
+        tallies, waiters = self._stats.tallies, self._resolver.waiters
+        yield _counter(
+            "lookups",
+            "Keys looked up.",
+            ("protocol", "outcome"),
+            {
+                (protocol, outcome.name.lower()): counts[outcome]
+                + counts[INCOMPLETE] * (outcome is Outcome.POD)
+                for protocol, counts in tallies.items()
+                for outcome in Outcome
+            },
+        )
+        yield _counter(
+            "incomplete_chains",
+            "Lookups of pods whose owner chain could not be read to its end.",
+            ("protocol",),
+            {(protocol,): counts[INCOMPLETE] for protocol, counts in tallies.items()},
+        )
+        yield _gauge(
+            "waiting_keys", "Keys in calls that are being held.", (), {(): waiters.waiting}
+        )
+        help = "Calls answered at once because too many were waiting."
+        yield _counter("waits_refused", help, (), {(): waiters.refused})
+
+    def _calls(self) -> Iterator[Metric]:
+        durations = HistogramMetricFamily(
+            "resolver_handler_seconds", "Time in a handler, waits included.", labels=["method"]
+        )
+        bounds = [*map(str, BOUNDS), "+Inf"]
+        for method, latency in self._latencies.items():
+            buckets = list(zip(bounds, accumulate(latency.counts), strict=True))
+            durations.add_metric([method], buckets, latency.total)
+        yield durations
+        refusals: Samples = {(name,): each.refusals for name, each in self._latencies.items()}
+        yield _counter("calls_refused", "Calls ended with an error.", ("method",), refusals)
+
+    def _stores(self) -> Iterator[Metric]:
+        stores = self._resolver.stores.items()
+        yield _gauge("ready", "1 once lookups are answered.", (), {(): self._resolver.ready})
+        for family, name, help, read in _OF_STORES:
+            yield family(name, help, ("cluster",), {(key,): read(store) for key, store in stores})
+
+    def _watches(self) -> Iterator[Metric]:
+        feeds = {
+            (name, feed.endpoint.label, feed.namespace): feed
+            for name, cluster in self._clusters.items()
+            for feed in cluster.feeds
+        }
+        labels = ("cluster", "resource", "watched_namespace")
+        for family, name, help, read in _OF_WATCHES:
+            yield family(name, help, labels, {key: read(feed) for key, feed in feeds.items()})

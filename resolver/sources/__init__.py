@@ -1,0 +1,1 @@
+"""Feeds a store from a cluster or a snapshot."""

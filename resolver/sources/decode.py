@@ -1,0 +1,282 @@
+"""Builds every record, from protobuf bytes. JSON and YAML are transcoded to them first."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from sys import intern
+
+import orjson
+
+from resolver.core.keys import is_opaque_id, parse_address
+from resolver.core.records import (
+    NAMESPACE,
+    NODE,
+    POD,
+    SERVICE,
+    Container,
+    Kind,
+    Pairs,
+    Placement,
+    Pod,
+    Port,
+    Reference,
+    Resource,
+    Template,
+    kind_of,
+)
+from resolver.core.rules import Patterns, Rules, Selection
+from resolver.wire import kubernetes_pb2 as wire
+
+_MIRROR = "kubernetes.io/config.mirror"
+_NETWORK_STATUS = ("k8s.v1.cni.cncf.io/network-status", "k8s.v1.cni.cncf.io/networks-status")
+_READ_ANNOTATIONS = Patterns.of([_MIRROR, *_NETWORK_STATUS])
+_UNSPECIFIED = ("0.0.0.0", "::")
+_MAX_SECONDARY_ADDRESSES = 256
+
+Wire = wire.Pod | wire.Node | wire.Service | wire.Object
+
+
+class Decoder:
+    """Reads objects of one kind."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.version = ""
+        """The resourceVersion of the object that was read last."""
+        self.message_type: type[Wire] = wire.Object
+
+    def decode(self, raw: bytes) -> Pod | Resource:
+        raise NotImplementedError
+
+
+def decoder_for(rules: Rules, api_version: str, kind: Kind) -> Decoder:
+    return PodDecoder(rules) if kind == POD else ResourceDecoder(rules, api_version, kind)
+
+
+class ResourceDecoder(Decoder):
+    def __init__(self, rules: Rules, api_version: str, kind: Kind) -> None:
+        super().__init__(kind)
+        self._api_version = api_version
+        full_types: dict[Kind, type[Wire]] = {NODE: wire.Node, SERVICE: wire.Service}
+        self.message_type = full_types.get(kind, wire.Object)
+        self._kept = Selection(Patterns.of(rules.names_from_labels.get(kind, ())), Patterns())
+        if kind in (NODE, NAMESPACE):
+            self._kept = rules.telemetry[kind[1].lower()]
+
+    def decode(self, raw: bytes) -> Resource:
+        message = self.message_type.FromString(raw)
+        meta = message.metadata
+        self.version = meta.resource_version
+        addresses: tuple[str, ...] = ()
+        if isinstance(message, wire.Node):
+            addresses = _addresses(_text(each.address) for each in message.status.addresses)
+        elif isinstance(message, wire.Service):
+            addresses = _addresses([message.spec.cluster_ip, *message.spec.cluster_ips])
+        labels, annotations = self._kept.labels, self._kept.annotations
+        return Resource(
+            self._api_version,
+            self.kind,
+            intern(meta.namespace),
+            meta.name,
+            meta.uid,
+            _references(meta),
+            labels.select(_labels(meta)) if labels else (),
+            _annotations(meta, annotations) if annotations else (),
+            addresses,
+            meta.creation_timestamp.seconds if addresses else 0,
+        )
+
+
+class PodDecoder(Decoder):
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(POD)
+        self.message_type = wire.Pod
+        self._kept = rules.kept_pod_annotations
+        wanted = self._kept | _READ_ANNOTATIONS
+        self._is_wanted = lru_cache(4096)(wanted.__contains__)
+
+    def decode(self, raw: bytes) -> Pod:
+        shared = wire.SharedPart.FromString(raw)
+        shared.DiscardUnknownFields()
+        template = _template(shared.SerializeToString())
+        message = wire.Pod.FromString(raw)
+        meta, status = message.metadata, message.status
+        self.version = meta.resource_version
+
+        ips = _status_addresses(status.pod_ip, status.pod_ips)
+        host_ips = status.host_ips
+        placement = _placement(
+            message.spec.node_name,
+            status.host_ip,
+            tuple([each.ip for each in host_ips]) if len(host_ips) != 1 else (host_ips[0].ip,),
+            ips if template.host_network else (),
+        )
+        annotations: Pairs = ()
+        static_uid = ""
+        secondary_ips: tuple[str, ...] = ()
+        if any(map(self._is_wanted, meta.annotations)):
+            annotations = _annotations(meta, self._kept)
+            read = dict(_annotations(meta, _READ_ANNOTATIONS))
+            static_uid = read[_MIRROR].lower() if is_opaque_id(read.get(_MIRROR, "")) else ""
+            secondary_ips = tuple(each for each in _multus_addresses(read) if each not in ips)
+
+        finished = status.phase in ("Succeeded", "Failed")
+        ids, names, running_since, finished_at = _containers(status, finished)
+        return Pod(
+            meta.uid,
+            f"{template.namespace}/{meta.name}",
+            template,
+            placement,
+            ips,
+            secondary_ips,
+            annotations,
+            static_uid,
+            ids,
+            names,
+            finished,
+            meta.creation_timestamp.seconds,
+            status.start_time.seconds,
+            running_since,
+            finished_at,
+            meta.deletion_timestamp.seconds if meta.HasField("deletion_timestamp") else 0,
+        )
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
+@lru_cache(8192)
+def _shared_pair(pair: tuple[str, str]) -> tuple[str, str]:
+    return intern(pair[0]), pair[1]
+
+
+def _labels(meta: wire.ObjectMeta) -> Pairs:
+    labels = meta.labels
+    return tuple([_shared_pair((key, labels[key])) for key in sorted(labels)])
+
+
+def _annotations(meta: wire.ObjectMeta, kept: Patterns) -> Pairs:
+    annotations = meta.annotations
+    return tuple([(intern(k), _text(annotations[k])) for k in sorted(annotations) if k in kept])
+
+
+def _references(meta: wire.ObjectMeta) -> tuple[Reference, ...]:
+    references = [
+        _reference(each.api_version, each.kind, each.name, each.uid, each.controller)
+        for each in meta.owner_references
+    ]
+    return tuple(references if len(references) < 2 else sorted(set(references)))
+
+
+@lru_cache(256)
+def _reference(version: bytes, kind: bytes, name: bytes, uid: bytes, controller: bool) -> Reference:
+    # Nothing limits these fields, and answers repeat them. No real one is nearly as long.
+    return Reference(
+        *_type_of(version[:320], kind[:320]), _text(name[:512]), _text(uid[:512]), controller
+    )
+
+
+@lru_cache(256)
+def _type_of(api_version: bytes, kind: bytes) -> tuple[str, Kind]:
+    return _text(api_version), kind_of(_text(api_version), _text(kind))
+
+
+@lru_cache(512)
+def _template(shared: bytes) -> Template:
+    pod = wire.Pod.FromString(shared)
+    meta, spec = pod.metadata, pod.spec
+    host_network = spec.host_network
+    containers = [_container(each, host_network, True) for each in spec.containers]
+    containers += [
+        _container(each, host_network, each.restart_policy == "Always")
+        for each in spec.init_containers
+    ]
+    containers += [_container(each.inline, False, False) for each in spec.ephemeral_containers]
+    return Template(
+        intern(meta.namespace or "default"),
+        _labels(meta),
+        _references(meta),
+        intern(spec.service_account_name),
+        tuple(containers),
+        host_network,
+        any(port.host_port for container in containers for port in container.ports),
+    )
+
+
+def _container(container: wire.Container, host_network: bool, serves: bool) -> Container:
+    """An init container that runs once serves no port."""
+    return _shared_container(container.SerializeToString(), host_network, serves)
+
+
+@lru_cache(1024)
+def _shared_container(raw: bytes, host_network: bool, serves: bool) -> Container:
+    container = wire.Container.FromString(raw)
+    ports = [
+        Port(
+            port.container_port,
+            port.host_port or (port.container_port if host_network else 0),
+            "".join(_addresses([_text(port.host_ip)])),
+        )
+        for port in container.ports
+        if serves
+    ]
+    return Container(intern(container.name), _text(container.image), tuple(ports))
+
+
+def _addresses(texts: Iterable[str]) -> tuple[str, ...]:
+    parsed = dict.fromkeys(map(parse_address, texts))
+    return tuple([each for each in parsed if each and each not in _UNSPECIFIED])
+
+
+def _status_addresses(first: bytes, others: Iterable[wire.Pod.Address]) -> tuple[str, ...]:
+    texts = [first]
+    for each in others:
+        if (text := each.ip) != first:
+            texts.append(text)
+    return _addresses(map(_text, texts))
+
+
+@lru_cache(8192)
+def _placement(
+    node: str, ip: bytes, ips: tuple[bytes, ...], borrowed: tuple[str, ...]
+) -> Placement:
+    return Placement(intern(node), _addresses([_text(ip), *map(_text, ips), *borrowed]))
+
+
+def _multus_addresses(annotations: dict[str, str]) -> tuple[str, ...]:
+    text = annotations.get(_NETWORK_STATUS[0]) or annotations.get(_NETWORK_STATUS[1])
+    try:
+        listed = [ip for network in orjson.loads(text or "[]") for ip in network.get("ips") or ()]
+        return _addresses(ip.partition("/")[0] for ip in listed[:_MAX_SECONDARY_ADDRESSES])
+    except (ValueError, TypeError, AttributeError):
+        # Whoever can edit the pod can write anything here.
+        return ()
+
+
+def _containers(
+    status: wire.Pod.PodStatus, finished: bool
+) -> tuple[tuple[str, ...], tuple[str, ...], int, int]:
+    """Container IDs, their containers' names, the earliest start and the latest finish."""
+    names: dict[str, bytes] = {}
+    running_since = finished_at = 0
+    for each in (
+        *status.container_statuses,
+        *status.init_container_statuses,
+        *status.ephemeral_container_statuses,
+    ):
+        ids = [each.container_id]
+        if each.restart_count:
+            ids.append(each.last_state.terminated.container_id)
+        for raw in ids:
+            if is_opaque_id(bare := raw.rpartition(b"://")[2].decode(errors="replace").lower()):
+                names[bare] = each.name
+        if finished:
+            finished_at = max(finished_at, each.state.terminated.finished_at.seconds)
+        elif started := each.state.running.started_at.seconds:
+            running_since = min(running_since or started, started)
+    return tuple(names), _shared_names(tuple(names.values())), running_since, finished_at
+
+
+@lru_cache(1024)
+def _shared_names(names: tuple[bytes, ...]) -> tuple[str, ...]:
+    return tuple(map(_text, names))

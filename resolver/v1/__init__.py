@@ -1,0 +1,1 @@
+"""Generated from protos/resolver/v1: the public API."""

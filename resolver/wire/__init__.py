@@ -1,0 +1,1 @@
+"""Generated from protos/resolver/wire: the fields that we use of foreign messages."""
