@@ -467,6 +467,162 @@ class StreamResolveResponse(_message.Message):
 Global___StreamResolveResponse: _TypeAlias = StreamResolveResponse  # noqa: Y015
 
 @_typing.final
+class WatchRequest(_message.Message):
+    """What to watch. A filter leaves keys out; it never changes an answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    """Keeps only this node and its pods. Services are on no node, and are all kept."""
+    namespace: _builtins.str
+    """Keeps only this namespace's pods and Services. Nodes are in none, and are all kept."""
+    cluster: _builtins.str
+    """Searches only this cluster. Empty means all of them."""
+    brief: _builtins.bool
+    """Asks for brief answers."""
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        cluster: _builtins.str = ...,
+        brief: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "cluster", b"cluster", "namespace", b"namespace", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
+
+@_typing.final
+class WatchResponse(_message.Message):
+    """A part of the snapshot, or some changes. An empty one is a heartbeat, sent after 5 s of silence."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    SYNCED_FIELD_NUMBER: _builtins.int
+    MISS_FIELD_NUMBER: _builtins.int
+    synced: _builtins.bool
+    """The end marker, sent once: the map is now whole and current. Do not use it before."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchEntry]:
+        """To be applied in order."""
+
+    @_builtins.property
+    def miss(self) -> Global___Answer:
+        """Sent with the end marker: the answer for every well-formed key that is not in the map."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[Global___WatchEntry] | None = ...,
+        synced: _builtins.bool = ...,
+        miss: Global___Answer | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["miss", b"miss"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "miss", b"miss", "synced", b"synced"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class WatchEntry(_message.Message):
+    """Replaces all that was known of each of its keys and container IDs, an address's ports included."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWER_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    CONTAINER_IDS_FIELD_NUMBER: _builtins.int
+    CONTAINERS_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answer(self) -> Global___Answer:
+        """What the keys stand for. Unset means that they are removed."""
+
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each in one spelling: an address without a port (IPv6 as in RFC 5952, IPv4-mapped as IPv4),
+        namespace/name, or a UID or container ID without "runtime://".
+        """
+
+    @_builtins.property
+    def container_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More keys. Each stands for `answer`, with the container at the same index of `containers`."""
+
+    @_builtins.property
+    def containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Container]:
+        """One for each of container_ids."""
+
+    @_builtins.property
+    def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchPorts]:
+        """The ports at which the addresses among `keys` answer differently. Any other gives `answer`."""
+
+    def __init__(
+        self,
+        *,
+        answer: Global___Answer | None = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        container_ids: _abc.Iterable[_builtins.str] | None = ...,
+        containers: _abc.Iterable[Global___Container] | None = ...,
+        ports: _abc.Iterable[Global___WatchPorts] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "container_ids", b"container_ids", "containers", b"containers", "keys", b"keys", "ports", b"ports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchEntry: _TypeAlias = WatchEntry  # noqa: Y015
+
+@_typing.final
+class WatchPorts(_message.Message):
+    """What an address stands for with one of these ports."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The port numbers."""
+
+    @_builtins.property
+    def container(self) -> Global___Container:
+        """It is the entry's answer, with this container."""
+
+    @_builtins.property
+    def answer(self) -> Global___Answer:
+        """It is this answer instead, such as the pod behind a node's host port."""
+
+    def __init__(
+        self,
+        *,
+        numbers: _abc.Iterable[_builtins.int] | None = ...,
+        container: Global___Container | None = ...,
+        answer: Global___Answer | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "container", b"container", "difference", b"difference"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "container", b"container", "difference", b"difference", "numbers", b"numbers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_difference: _TypeAlias = _typing.Literal["container", "answer"]  # noqa: Y015
+    _WhichOneofArgType_difference: _TypeAlias = _typing.Literal["difference", b"difference"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_difference) -> _WhichOneofReturnType_difference | None: ...
+
+Global___WatchPorts: _TypeAlias = WatchPorts  # noqa: Y015
+
+@_typing.final
 class Answer(_message.Message):
     """What a key stands for."""
 

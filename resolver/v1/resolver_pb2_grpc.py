@@ -65,6 +65,11 @@ class ResolverStub:
                 request_serializer=resolver_dot_v1_dot_resolver__pb2.StreamResolveRequest.SerializeToString,
                 response_deserializer=resolver_dot_v1_dot_resolver__pb2.StreamResolveResponse.FromString,
                 _registered_method=True)
+        self.Watch = channel.unary_stream(
+                '/resolver.v1.Resolver/Watch',
+                request_serializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
+                response_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
+                _registered_method=True)
 
 
 class ResolverServicer:
@@ -107,6 +112,15 @@ class ResolverServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Watch(self, request, context):
+        """Sends every key's present answer, an end marker, then changes, for a client to keep in a map.
+        ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
+        answer may have changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ResolverServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -124,6 +138,11 @@ def add_ResolverServicer_to_server(servicer, server):
                     servicer.StreamResolve,
                     request_deserializer=resolver_dot_v1_dot_resolver__pb2.StreamResolveRequest.FromString,
                     response_serializer=resolver_dot_v1_dot_resolver__pb2.StreamResolveResponse.SerializeToString,
+            ),
+            'Watch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Watch,
+                    request_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.FromString,
+                    response_serializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -223,6 +242,33 @@ class Resolver:
             '/resolver.v1.Resolver/StreamResolve',
             resolver_dot_v1_dot_resolver__pb2.StreamResolveRequest.SerializeToString,
             resolver_dot_v1_dot_resolver__pb2.StreamResolveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Watch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/resolver.v1.Resolver/Watch',
+            resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
+            resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,6 +55,11 @@ class ResolverStub:
     """Looks up many keys in one call. This is by far the fastest way to ask."""
     StreamResolve: _grpc.StreamStreamMultiCallable[_resolver_pb2.StreamResolveRequest, _resolver_pb2.StreamResolveResponse]
     """Answers each request in order. One that waits holds back those behind it."""
+    Watch: _grpc.UnaryStreamMultiCallable[_resolver_pb2.WatchRequest, _resolver_pb2.WatchResponse]
+    """Sends every key's present answer, an end marker, then changes, for a client to keep in a map.
+    ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
+    answer may have changed.
+    """
 
 @_typing.type_check_only
 class ResolverAsyncStub(ResolverStub):
@@ -83,6 +88,11 @@ class ResolverAsyncStub(ResolverStub):
     """Looks up many keys in one call. This is by far the fastest way to ask."""
     StreamResolve: _aio.StreamStreamMultiCallable[_resolver_pb2.StreamResolveRequest, _resolver_pb2.StreamResolveResponse]  # type: ignore[assignment]
     """Answers each request in order. One that waits holds back those behind it."""
+    Watch: _aio.UnaryStreamMultiCallable[_resolver_pb2.WatchRequest, _resolver_pb2.WatchResponse]  # type: ignore[assignment]
+    """Sends every key's present answer, an end marker, then changes, for a client to keep in a map.
+    ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
+    answer may have changed.
+    """
 
 class ResolverServicer(metaclass=_abc_1.ABCMeta):
     """Names the Kubernetes workload behind an address, a pod or a container.
@@ -126,5 +136,16 @@ class ResolverServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_resolver_pb2.StreamResolveResponse], _abc.AsyncIterator[_resolver_pb2.StreamResolveResponse]]:
         """Answers each request in order. One that waits holds back those behind it."""
+
+    @_abc_1.abstractmethod
+    def Watch(
+        self,
+        request: _resolver_pb2.WatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_resolver_pb2.WatchResponse], _abc.AsyncIterator[_resolver_pb2.WatchResponse]]:
+        """Sends every key's present answer, an end marker, then changes, for a client to keep in a map.
+        ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
+        answer may have changed.
+        """
 
 def add_ResolverServicer_to_server(servicer: ResolverServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
