@@ -1,0 +1,135 @@
+"""Decides what to send, where, and when to try again. It does no I/O, so both clients share it."""
+
+import random
+from collections.abc import Callable, Generator, Iterable
+from datetime import datetime
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar
+
+import grpc
+
+from resolver.client.cache import Cache
+from resolver.client.errors import ResolverError
+from resolver.client.pool import Pool
+from resolver.core.keys import MAX_KEY_LENGTH
+from resolver.v1 import resolver_pb2 as pb
+
+T = TypeVar("T")
+
+MAX_BATCH_KEYS = 2000
+# A server that has never answered is more likely misspelled than restarting.
+_FIRST_CONTACT = 0.5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
+_TOO_LARGE = "the reply would be"
+_PASSING = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    # What a stopping server does to calls that it has accepted and not yet begun.
+    grpc.StatusCode.CANCELLED,
+)
+
+
+class Attempt(NamedTuple):
+    method: Callable[..., Any]
+    request: object
+    timeout: float
+
+
+Plan = Generator[Attempt | float, Any, T]
+"""Yields a call to make, and is sent its reply or `RpcError`; or yields seconds to sleep."""
+
+
+class Options(NamedTuple):
+    at: datetime | float | None = None
+    wait: float = 0
+    cluster: str = ""
+    owner_kind: str = ""
+    brief: bool = False
+
+
+class _TooLargeError(ResolverError):
+    pass
+
+
+class Planner:
+    def __init__(self, pool: Pool, timeout: float, cache_ttl: float) -> None:
+        if not timeout > 0:
+            raise ValueError("timeout must be above zero")
+        self._pool = pool
+        self._timeout = timeout
+        self._cache = Cache(cache_ttl) if cache_ttl > 0 else None
+
+    def resolve(self, keys: Iterable[str], options: Options) -> Plan[list[pb.Answer]]:
+        if isinstance(keys, str):
+            raise TypeError("keys must be several strings, not one")
+        if not options.wait >= 0:
+            raise ValueError("wait must be zero or more")
+        # One character too many is as invalid as a million, and fits in a request.
+        asked = [key[: MAX_KEY_LENGTH + 1] for key in keys]
+        cache = self._cache
+        if cache is None or options.at is not None:
+            return (yield from self._fetch(asked, options))
+        variant = (options.cluster, options.owner_kind, options.brief)
+        known = cache.get(asked, variant)
+        missing = [key for key in dict.fromkeys(asked) if key not in known]
+        fetched = dict(zip(missing, (yield from self._fetch(missing, options)), strict=True))
+        cache.put(fetched, variant)
+        known |= fetched
+        return [known[key] for key in asked]
+
+    def _fetch(self, keys: list[str], options: Options) -> Plan[list[pb.Answer]]:
+        answers: list[pb.Answer] = []
+        size, wait_until = MAX_BATCH_KEYS, monotonic() + options.wait
+        while part := keys[len(answers) : len(answers) + size]:
+            request = pb.BatchResolveRequest(
+                keys=part,
+                cluster=options.cluster,
+                owner_kind=options.owner_kind,
+                brief=options.brief,
+            )
+            if (at := options.at) is not None:
+                seconds = at.timestamp() if isinstance(at, datetime) else at
+                request.at.FromMicroseconds(round(seconds * 1e6))
+            try:
+                reply = yield from self._call(request, wait_until)
+            except _TooLargeError:
+                if len(part) == 1:
+                    raise
+                size = len(part) // 2
+            else:
+                answers += reply.answers
+        return answers
+
+    def _call(
+        self, request: pb.BatchResolveRequest, wait_until: float
+    ) -> Plan[pb.BatchResolveResponse]:
+        pool, start = self._pool, monotonic()
+        deadline = max(start, wait_until) + self._timeout
+        targets, tries, pause = len(pool.targets), 0, _FIRST_PAUSE
+        while True:
+            link, now = pool.pick(), monotonic()
+            wait = max(wait_until - now, 0)
+            request.ClearField("wait")
+            if wait:
+                request.wait.FromMicroseconds(int(wait * 1e6))
+            # A silent target must leave time to ask the others.
+            timeout = min(deadline - now, wait + self._timeout / targets)
+            reply = yield Attempt(link.stub.BatchResolve, request, timeout)
+            if isinstance(reply, pb.BatchResolveResponse):
+                pool.reached = True
+                return reply
+            if (reply.details() or "").startswith(_TOO_LARGE):
+                raise _TooLargeError.of(link.target, reply)
+            if reply.code() not in _PASSING:
+                raise ResolverError.of(link.target, reply)
+            link.shun()
+            tries += 1
+            patient = pool.reached or tries < targets
+            if monotonic() + pause >= min(
+                deadline, deadline if patient else start + _FIRST_CONTACT
+            ):
+                raise ResolverError.of(link.target, reply)
+            if tries >= targets:
+                yield pause * random.uniform(0.5, 1)
+                pause = min(pause * 2, _LONGEST_PAUSE)

@@ -1,0 +1,107 @@
+"""The map that one Watch stream fills. The server has applied every rule but a key's spelling."""
+
+import threading
+from typing import TypeVar
+
+from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, parse_key
+from resolver.v1 import resolver_pb2 as pb
+
+M = TypeVar("M", pb.Answer, pb.WatchEntry)
+
+# Callers can invent any number of misses, ports and spellings.
+_SPARE_SPELLINGS = 30_000
+
+
+class Table(dict[str, pb.Answer]):
+    """`table[key]` is the key's answer. One thread applies messages, and any number read."""
+
+    def __init__(self) -> None:
+        self.miss = pb.Answer()
+        self._entries: dict[str, pb.WatchEntry] = {}
+        self._spellings: dict[str, list[str]] = {}
+        """By the stream's key: the callers' keys whose answers were worked out from it."""
+        self._spelled = 0
+        self._abandoned = False
+        self._lock = threading.Lock()
+
+    def apply(self, message: pb.WatchResponse) -> None:
+        with self._lock:
+            if message.synced:
+                self.miss = _copy(message.miss)
+            for entry in message.entries:
+                self._replace(entry)
+
+    def abandon(self) -> None:
+        """The stream has ended, so every answer is stale from now on."""
+        with self._lock:
+            if self._abandoned:
+                return
+            self._abandoned = True
+            self.miss = _copy(self.miss)
+            self.miss.stale = True
+            self.miss.miss_reason = pb.MISS_REASON_CLUSTER_UNREACHABLE
+            self.miss.detail = "not found, but this replica is out of touch with its server"
+            self.clear()
+
+    def __missing__(self, raw: str) -> pb.Answer:
+        with self._lock:
+            text = raw.strip()
+            try:
+                known = text in self._entries and len(raw) <= MAX_KEY_LENGTH
+                key = Key(form_of(text), text) if known else parse_key(raw)
+            except InvalidKeyError as error:
+                return pb.Answer(outcome=pb.OUTCOME_INVALID, detail=str(error))
+            entry = self._entries.get(key.text)
+            answer = self.miss if entry is None else _answer_in(entry, key)
+            if self._abandoned and not answer.stale:
+                answer = _copy(answer)
+                answer.stale = True
+            if self._spelled >= len(self._entries) + _SPARE_SPELLINGS:
+                for each in list(self._spellings):
+                    self._forget_spellings(each)
+            self._spellings.setdefault(key.text, []).append(raw)
+            self._spelled += 1
+            self[raw] = answer
+            return answer
+
+    def _replace(self, entry: pb.WatchEntry) -> None:
+        keys = entry.keys[:]
+        # A part of a message would keep the whole of it in memory.
+        kept = _copy(entry) if entry.HasField("answer") else None
+        for key in keys + entry.container_ids[:]:
+            if key in self._spellings:
+                self._forget_spellings(key)
+            self.pop(key, None)
+            if kept is None:
+                self._entries.pop(key, None)
+            else:
+                self._entries[key] = kept
+        if kept is not None:
+            self.update(dict.fromkeys(keys, kept.answer))
+
+    def _forget_spellings(self, key: str) -> None:
+        for raw in self._spellings.pop(key):
+            self.pop(raw, None)
+            self._spelled -= 1
+
+
+def _answer_in(entry: pb.WatchEntry, key: Key) -> pb.Answer:
+    for ports in entry.ports if key.port else ():
+        if key.port in ports.numbers:
+            return ports.answer if ports.HasField("answer") else _with(entry, ports.container)
+    for container_id, container in zip(entry.container_ids, entry.containers, strict=True):
+        if container_id == key.text:
+            return _with(entry, container)
+    return entry.answer
+
+
+def _with(entry: pb.WatchEntry, container: pb.Container) -> pb.Answer:
+    answer = _copy(entry.answer)
+    answer.container.CopyFrom(container)
+    return answer
+
+
+def _copy(message: M) -> M:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
