@@ -1,0 +1,51 @@
+{{/* Short enough for "-headless" to fit in a DNS label. */}}
+{{- define "resolver.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains "resolver" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "resolver.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "resolver.labels" -}}
+{{ include "resolver.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* Takes the root context and a suffix for the name. It ends in the labels, so more can follow. */}}
+{{- define "resolver.metadata" -}}
+{{- $root := first . -}}
+metadata:
+  name: {{ include "resolver.name" $root }}{{ last . }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    {{- include "resolver.labels" $root | nindent 4 }}
+{{- end -}}
+
+{{- define "resolver.serviceAccount" -}}
+{{- .Values.serviceAccount.existingName | default (include "resolver.name" .) -}}
+{{- end -}}
+
+{{- define "resolver.image" -}}
+{{- with .Values.image -}}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The numbers of the ports that are open, by name. */}}
+{{- define "resolver.ports" -}}
+grpc: 50051
+admin: 9464
+{{- if .Values.otlp.upstream }}
+otlp-grpc: 4317
+otlp-http: 4318
+{{- end }}
+{{- end -}}
+
+{{/* Not empty unless the mode is exactly "mesh", so that no mistake turns TLS off. */}}
+{{- define "resolver.mutual" -}}
+{{- if ne (toString .Values.tls.mode) "mesh" }}true{{ end -}}
+{{- end -}}

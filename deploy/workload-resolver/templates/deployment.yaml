@@ -1,0 +1,168 @@
+{{- $name := include "resolver.name" . }}
+{{- $mutual := include "resolver.mutual" . }}
+{{- $ports := include "resolver.ports" . | fromYaml }}
+{{- $host := ternary (printf "[%s]" .Values.listenAddress) .Values.listenAddress (contains ":" .Values.listenAddress) }}
+{{- if and .Values.clusterName .Values.kubeconfigSecret }}
+{{- fail "clusterName does not go with kubeconfigSecret, whose keys name the clusters" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "resolver.metadata" (list . "") }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  # Gives callers time to find a new replica before an old one stops.
+  minReadySeconds: 30
+  selector:
+    matchLabels:
+      {{- include "resolver.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "resolver.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        # Rules are read once, so a change must replace the pods.
+        checksum/rules: {{ toYaml .Values.rules | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ include "resolver.serviceAccount" . | quote }}
+      automountServiceAccountToken: true
+      # A Service named resolver would set RESOLVER_* variables, which stand for options.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 45 }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: resolver
+          image: {{ include "resolver.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - "--listen={{ $host }}:{{ $ports.grpc }}"
+            - "--admin-listen={{ $host }}:{{ $ports.admin }}"
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            {{- if $mutual }}
+            - --tls-cert=/etc/resolver/tls/tls.crt
+            - --tls-key=/etc/resolver/tls/tls.key
+            - --tls-client-ca=/etc/resolver/tls/ca.crt
+            {{- else }}
+            - --allow-unauthenticated
+            {{- end }}
+            {{- range .Values.namespaces }}
+            - {{ printf "--namespace=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.clusterName }}
+            - {{ printf "--cluster-name=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.kubeconfigSecret }}
+            - --kubeconfig=/etc/resolver/clusters
+            {{- end }}
+            {{- if .Values.rules }}
+            - --rules=/etc/resolver/rules/rules.yaml
+            {{- end }}
+            {{- if .Values.metrics.podInfo }}
+            - --pod-info-metric
+            {{- end }}
+            {{- if .Values.otlp.upstream }}
+            - "--otlp-listen={{ $host }}:{{ get $ports "otlp-grpc" }}"
+            - "--otlp-http-listen={{ $host }}:{{ get $ports "otlp-http" }}"
+            - {{ printf "--otlp-upstream=%s" .Values.otlp.upstream | quote }}
+            {{- if .Values.otlp.peerIsPod }}
+            - --otlp-peer-is-pod
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            {{- range $port, $number := $ports }}
+            - name: {{ $port }}
+              containerPort: {{ $number }}
+            {{- end }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 3
+          # Patient, as a restart loses the history. It passes during a long first sync.
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            {{- if $mutual }}
+            - {name: tls, mountPath: /etc/resolver/tls, readOnly: true}
+            {{- end }}
+            {{- if .Values.rules }}
+            - {name: rules, mountPath: /etc/resolver/rules, readOnly: true}
+            {{- end }}
+            {{- if .Values.kubeconfigSecret }}
+            - {name: clusters, mountPath: /etc/resolver/clusters, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        {{- if $mutual }}
+        - name: tls
+          secret:
+            secretName: {{ .Values.tls.existingSecret | default (printf "%s-tls" $name) | quote }}
+        {{- end }}
+        {{- if .Values.rules }}
+        - name: rules
+          configMap:
+            name: {{ $name }}-rules
+        {{- end }}
+        {{- with .Values.kubeconfigSecret }}
+        - name: clusters
+          secret:
+            secretName: {{ quote . }}
+        # A kubeconfig's keys pass through temporary files, which should not reach a disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range .Values.spreadOver }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "resolver.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}

@@ -1,0 +1,24 @@
+{{- /* Only the headless Service has the admin port, so each replica is scraped once. */}}
+{{- $protocols := dict "grpc" "grpc" "otlp-grpc" "grpc" "otlp-http" "http" }}
+{{- range $headless := list false true }}
+---
+apiVersion: v1
+kind: Service
+{{ include "resolver.metadata" (list $ (ternary "-headless" "" $headless)) }}
+spec:
+  {{- if $headless }}
+  clusterIP: None
+  {{- end }}
+  selector:
+    {{- include "resolver.selector" $ | nindent 4 }}
+  ports:
+    {{- range $port, $number := include "resolver.ports" $ | fromYaml }}
+    {{- if or $headless (ne $port "admin") }}
+    - name: {{ $port }}
+      port: {{ $number }}
+      targetPort: {{ $port }}
+      {{- /* A sidecar would take a port named grpc for plaintext, and break our own TLS. */}}
+      appProtocol: {{ if eq $port "admin" }}http{{ else if include "resolver.mutual" $ }}tls{{ else }}{{ get $protocols $port }}{{ end }}
+    {{- end }}
+    {{- end }}
+{{- end }}

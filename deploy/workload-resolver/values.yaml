@@ -1,0 +1,116 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: workload-resolver
+  # The chart's appVersion if empty. A digest (sha256:...) wins over the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+fullnameOverride: ""
+
+# Watch only these namespaces, with Roles and no ClusterRole. Empty is the whole cluster.
+namespaces: []
+# What answers call this cluster.
+clusterName: ""
+# A Secret with one kubeconfig per key. Those clusters are watched in place of this one.
+kubeconfigSecret: ""
+# The content of a --rules file, such as {workloadKinds: [CloneSet.apps.kruise.io]}.
+rules: {}
+
+tls:
+  # mutual: callers need a certificate. mesh: plaintext for anyone, so a mesh must guard the ports.
+  mode: mutual
+  # A Secret with tls.crt, tls.key and ca.crt (the callers' authority). If empty, the chart
+  # generates an authority, a server certificate and a client certificate, and keeps them.
+  existingSecret: ""
+  # The life of a generated certificate.
+  days: 3650
+  # More DNS names for the generated server certificate.
+  extraNames: []
+  clusterDomain: cluster.local
+
+rbac:
+  create: true
+  # Read the well-known operators' kinds that files/operator-kinds.yaml lists.
+  operators: true
+  # More owner kinds, such as [{apiGroups: [example.com], resources: [widgets]}].
+  extraRules: []
+
+serviceAccount:
+  # An existing account to use. If empty, the chart creates one.
+  existingName: ""
+  annotations: {}
+
+otlp:
+  # Where to forward, such as http://collector.monitoring:4317. Setting it opens 4317 and 4318.
+  upstream: ""
+  # Match a resource that names no pod by the sender's address. Wrong behind any forwarder.
+  peerIsPod: false
+
+metrics:
+  # Publish every pod's workload on /metrics, which has no authentication.
+  podInfo: false
+  # Both need the Prometheus Operator. The labels are those that its Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+
+# Each list holds NetworkPolicy peers. An empty list lets nobody in.
+networkPolicy:
+  enabled: true
+  grpcFrom:
+    - namespaceSelector: {}
+  adminFrom:
+    - namespaceSelector: {}
+  otlpFrom:
+    - namespaceSelector: {}
+  # Whole rules, such as one for a mesh's own ports.
+  extraIngress: []
+  # Whole rules. If empty, egress is not limited, as the chart cannot know the API server's address.
+  egress: []
+
+replicas: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 8
+  # For each replica, which can use one core at most.
+  targetCPU: 600m
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# The request fits 20,000 pods and the limit 150,000, each with a full history.
+resources:
+  requests:
+    cpu: 250m
+    memory: 256Mi
+  limits:
+    memory: 768Mi
+
+# How long a stopping replica serves on while not ready. It must outlast the callers' DNS caches.
+shutdownDelaySeconds: 10
+# "::" is IPv4 and IPv6 alike. Use 0.0.0.0 where the nodes' kernels have no IPv6.
+listenAddress: "::"
+
+# For any other option of `resolver serve`, such as [--retention=30m].
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Replicas prefer to differ in each of these node labels.
+spreadOver:
+  - kubernetes.io/hostname
+  - topology.kubernetes.io/zone
