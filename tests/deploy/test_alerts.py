@@ -1,0 +1,101 @@
+"""The alert rules, in a real Prometheus that scrapes real servers."""
+
+import json
+import re
+from contextlib import ExitStack
+from urllib.parse import urlencode
+
+import urllib3
+import yaml
+
+from tests.deploy.chart import CHART, ROOT
+from tests.support.binaries import require
+from tests.support.child import Child
+from tests.support.objects import obj, pod
+from tests.support.server import Server
+from tests.support.waiting import eventually, free_port
+
+ALERTS = CHART / "files" / "alerts.yaml"
+RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+METRIC = re.compile(r"\b(?:resolver|process)_\w+")
+
+
+class Prometheus:
+    """Scrapes each server as a job of its own."""
+
+    def __init__(self, folder, jobs):
+        scrapes = [
+            {"job_name": job, "static_configs": [{"targets": [server.admin]}]}
+            for job, server in jobs.items()
+        ]
+        config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}}
+        config |= {"rule_files": [str(ALERTS)], "scrape_configs": scrapes}
+        (folder / "prometheus.yaml").write_text(json.dumps(config))
+        self._address = f"127.0.0.1:{free_port()}"
+        command = [
+            require("prometheus"),
+            f"--config.file={folder / 'prometheus.yaml'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            f"--web.listen-address={self._address}",
+        ]
+        self.process = Child(command, folder / "prometheus.log")
+        self.process.start(is_ready=lambda: True)
+
+    def get(self, path, **query):
+        reply = urllib3.request("GET", f"http://{self._address}/api/v1/{path}?{urlencode(query)}")
+        assert reply.status == 200, self.process.log.read_text()
+        return reply.json()["data"]
+
+
+def exported(server):
+    return set(re.findall(r"^# TYPE (\w+)", server.http("/metrics")[1], re.MULTILINE))
+
+
+def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
+    shop = f"{release.namespace}-shop"
+    owner = obj("Gadget", "unreadable", namespace=shop, api_version="alerts.example.test/v1")
+    plane.api.apply([owner, pod("part", owner, namespace=shop)])
+    with ExitStack() as stack:
+        jobs = {}
+        for job, watched in (
+            ("healthy", [release.namespace]),
+            ("refused", [release.namespace, shop]),
+        ):
+            release.apply(namespaces=watched, tls={"mode": "mesh"})
+            jobs[job] = stack.enter_context(release.serve())
+        denied = plane.kubeconfig(token="not-a-token")
+        jobs["denied"] = stack.enter_context(Server("--kubeconfig", denied, ready=False))
+        prometheus = Prometheus(tmp_path, jobs)
+        stack.callback(prometheus.process.kill)
+
+        def alerts_are_as_expected():
+            jobs["refused"].resolve(f"{shop}/part")
+            alerts = [each["labels"] for each in prometheus.get("alerts")["alerts"]]
+            assert len(prometheus.get("query", query="resolver_ready")["result"]) == len(jobs)
+            assert {(each.get("job"), each["alertname"]) for each in alerts} == {
+                ("refused", "ResolverWatchForbidden"),
+                ("refused", "ResolverChainsIncomplete"),
+                ("denied", "ResolverUnavailable"),
+                ("denied", "ResolverClusterNotSynced"),
+            }
+            return True
+
+        eventually(
+            alerts_are_as_expected, 60, interval=0.2, ignoring=(urllib3.exceptions.HTTPError,)
+        )
+        loaded = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
+        assert {each["name"]: each["health"] for each in loaded} == {
+            each["alert"]: "ok" for each in RULES
+        }
+
+
+def test_the_rules_and_the_manual_agree_with_what_is_exported():
+    otlp = ["--otlp-listen", f"127.0.0.1:{free_port()}"]
+    otlp += ["--otlp-upstream", f"http://127.0.0.1:{free_port()}"]
+    with Server("--demo", *otlp) as server:
+        metrics = exported(server)
+    assert {name for rule in RULES for name in METRIC.findall(rule["expr"])} <= metrics
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    ours = {name for name in metrics if name.startswith("resolver_")}
+    assert set(re.findall(r"^\| `(resolver_\w+)`", manual, re.MULTILINE)) == ours
+    assert [rule["alert"] for rule in RULES if rule["alert"] not in manual] == []

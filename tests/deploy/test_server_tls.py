@@ -1,0 +1,158 @@
+"""The server's own TLS: whom it lets in, and how it takes new files."""
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+
+from tests.deploy.caller import REFUSED, ask, ask_on, connect, identity
+from tests.support.loopback_tls import LoopbackTls
+from tests.support.server import Server, run_cli
+
+KEY = "10.8.0.11"
+OPTIONS = {"--tls-cert": "tls.crt", "--tls-key": "tls.key", "--tls-client-ca": "ca.crt"}
+FREE_PORTS = ("--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
+
+
+class Generation:
+    """An authority of its own, with a server and a client."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        authority = LoopbackTls(folder)
+        self.server = identity(authority, folder, "server")
+        self.client = identity(authority, folder, "client")
+
+
+class Mount:
+    """Changes its files all at once, by the links that the kubelet uses for a Secret."""
+
+    def __init__(self, folder, files):
+        self.folder = folder
+        self.arguments = [f"{option}={folder / name}" for option, name in OPTIONS.items()]
+        self._versions = 0
+        self.swap(files)
+        for name in files:
+            (folder / name).symlink_to(f"..data/{name}")
+
+    def swap(self, files):
+        self._versions += 1
+        version = self.folder / f"..{self._versions}"
+        version.mkdir(parents=True)
+        for name, content in files.items():
+            if content is not None:
+                (version / name).write_bytes(content)
+        (self.folder / "..next").symlink_to(version)
+        (self.folder / "..next").replace(self.folder / "..data")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Generation(tmp_path / "old")
+
+
+@pytest.fixture
+def new(tmp_path):
+    return Generation(tmp_path / "new")
+
+
+@pytest.fixture
+def mount(tmp_path, old):
+    return Mount(tmp_path / "mount", old.server)
+
+
+@pytest.fixture
+def server(mount):
+    with Server("--demo", *mount.arguments) as running:
+        yield running
+
+
+@pytest.fixture
+def expected(demo):
+    return demo.workload(KEY)
+
+
+def test_only_a_certificate_from_the_client_authority_gets_in(server, old, new, expected):
+    trust = {"ca.crt": old.client["ca.crt"]}
+    assert ask(server, KEY, trust) == REFUSED
+    assert ask(server, KEY, new.client | trust) == REFUSED
+    assert ask_on(server.channel, KEY) == REFUSED
+    assert ask(server, KEY, old.client) == expected
+
+
+def test_without_a_client_authority_no_certificate_is_needed(mount, old, expected):
+    with Server("--demo", *mount.arguments[:2]) as server:
+        assert ask(server, KEY, {"ca.crt": old.client["ca.crt"]}) == expected
+
+
+def test_certificate_and_authority_rotate_with_no_restart(server, mount, old, new, expected):
+    trust_new = {"ca.crt": new.client["ca.crt"]}
+    with connect(server, old.client) as open_connection:
+        assert ask_on(open_connection, KEY) == expected
+
+        mount.swap(old.server | {"ca.crt": old.server["ca.crt"] + new.server["ca.crt"]})
+        assert ask(server, KEY, old.client) == expected
+        assert ask(server, KEY, new.client | {"ca.crt": old.client["ca.crt"]}) == expected
+        assert ask(server, KEY, new.client) == REFUSED
+
+        mount.swap(new.server)
+        assert ask(server, KEY, new.client) == expected
+        assert ask(server, KEY, old.client | trust_new) == REFUSED
+        assert ask_on(open_connection, KEY) == expected
+    assert server.messages.count("loaded the new certificates") == 2
+
+
+def test_a_half_written_rotation_keeps_the_old_files(server, mount, old, new, expected):
+    halves = [{"tls.crt": new.server["tls.crt"]}, {"tls.key": new.server["tls.key"]}]
+    for name, content in old.server.items():
+        halves += [{name: None}, {name: b""}, {name: content[: len(content) // 2]}]
+    for name in ("ca.crt", "tls.crt"):
+        halves.append({name: new.server[name] + old.server["ca.crt"][:200]})
+    for half in halves:
+        mount.swap(old.server | half)
+        assert ask(server, KEY, old.client) == expected, half
+
+    warnings = server.messages
+    assert warnings[-1].startswith("keeping the old certificates")
+    assert ask(server, KEY, old.client) == expected
+    assert server.messages == warnings
+
+    (mount.folder / "tls.crt").write_bytes(new.server["tls.crt"])
+    (mount.folder / "tls.key").write_bytes(new.server["tls.key"])
+    assert ask(server, KEY, old.client | {"ca.crt": new.client["ca.crt"]}) == expected
+
+
+def encrypted(key):
+    return serialization.load_pem_private_key(key, None).private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"password"),
+    )
+
+
+def error_of(*arguments):
+    done = run_cli("serve", "--demo", *FREE_PORTS, *arguments)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "cause"),
+    [
+        ("tls.crt", lambda old: None, "No such file"),
+        ("tls.crt", lambda old: b"\xff\xfe", "not a PEM certificate"),
+        ("tls.key", lambda old: old.client["tls.key"], "its own unencrypted key"),
+        ("tls.key", lambda old: encrypted(old.server["tls.key"]), "unencrypted key"),
+        ("ca.crt", lambda old: b"", "holds no PEM certificate"),
+        ("ca.crt", lambda old: old.server["tls.key"], "holds no PEM certificate"),
+    ],
+)
+def test_a_bad_file_is_one_line_that_names_it(mount, old, name, spoil, cause):
+    mount.swap(old.server | {name: spoil(old)})
+    error = error_of(*mount.arguments)
+    assert str(mount.folder / name) in error
+    assert cause in error
+
+
+def test_options_that_need_each_other_say_so(mount):
+    cert, _, authority = mount.arguments
+    assert "--tls-cert and --tls-key go together" in error_of(cert)
+    assert "--tls-client-ca needs --tls-cert" in error_of(authority)
