@@ -82,7 +82,7 @@ def _create_family(api: Api, deployment: layout.Deployment, members: list[layout
     newest = layout.REPLICA_SETS_PER_DEPLOYMENT
     for revision in range(1, newest):
         api.create(_replica_set(deployment, revision, 0, owner))
-    reference = _reference_to(api.create(_replica_set(deployment, newest, len(members), owner)))
+    reference = reference_to(api.create(_replica_set(deployment, newest, len(members), owner)))
     uids = []
     for pod in members:
         uids.append(api.create(pods.manifest(pod, reference))["metadata"]["uid"])
@@ -118,7 +118,7 @@ def _replica_set(
     replica_set = _workload("ReplicaSet", name, deployment.namespace, template, replicas)
     replica_set["metadata"] |= {
         "annotations": {"deployment.kubernetes.io/revision": str(revision)},
-        "ownerReferences": [_reference_to(owner)],
+        "ownerReferences": [reference_to(owner)],
     }
     return replica_set
 
@@ -133,7 +133,7 @@ def _workload(kind: str, name: str, namespace: str, template: Object, replicas: 
     }
 
 
-def _reference_to(owner: Object) -> Object:
+def reference_to(owner: Object) -> Object:
     return {
         "apiVersion": owner["apiVersion"],
         "kind": owner["kind"],

@@ -1,0 +1,1 @@
+"""The load generator, and the requests that it sends."""

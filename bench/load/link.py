@@ -1,0 +1,54 @@
+"""One connection of the load generator."""
+
+import socket
+
+from bench.figures import Failure
+
+_BUFFER_BYTES = 4 << 20
+
+
+class Link:
+    """Requests go in with a tag, and replies come out with it. It never blocks."""
+
+    def __init__(self, port: int, source: str = "127.0.0.1") -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port), source_address=(source, 0))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket.setblocking(False)
+        self.unsent: list[bytes | memoryview] = []
+        self._buffer = memoryview(bytearray(_BUFFER_BYTES))
+        self._filled = 0
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def submit(self, tag: object, body: bytes) -> None:
+        raise NotImplementedError
+
+    def flush(self) -> None:
+        if not self.unsent:
+            return
+        data = self.unsent[0] if len(self.unsent) == 1 else b"".join(self.unsent)
+        try:
+            sent = self.socket.send(data)
+        except BlockingIOError:
+            sent = 0
+        self.unsent = [memoryview(data)[sent:]] if sent < len(data) else []
+
+    def receive(self) -> list[tuple[object, bytes]]:
+        """Call it when the socket is readable."""
+        count = self.socket.recv_into(self._buffer[self._filled :])
+        if not count:
+            raise Failure("the server closed the connection")
+        end, replies = self._filled + count, []
+        used = self._parse(self._buffer[:end], replies)
+        self._filled = end - used
+        if used and self._filled:
+            self._buffer[: self._filled] = self._buffer[used:end]
+        return replies
+
+    def _parse(self, data: memoryview, replies: list[tuple[object, bytes]]) -> int:
+        """Adds the whole replies in `data`, and returns how many bytes it is done with."""
+        raise NotImplementedError

@@ -1,0 +1,89 @@
+"""Time, CPU and memory to get ready on the real API server."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from statistics import median
+
+from bench import layout, peers
+from bench.figures import Figure, Other
+from bench.load import lookups
+from bench.load.generator import once
+from bench.programs import OURS, Program
+from bench.session import Session, medians
+
+_DOWNLOAD = "bare download"
+
+
+def start(session: Session) -> Iterator[Figure]:
+    def ours() -> tuple[float, float, float]:
+        with session.resolver() as server:
+            once(server.port, lookups.batch(session.keys))
+            return _costs(server)
+
+    def theirs(launch: Callable[[], Program]) -> tuple[float, float, float]:
+        with launch() as program:
+            return _costs(program)
+
+    trials = {OURS: ours, _DOWNLOAD: session.cluster.download_seconds}
+    trials |= {name: partial(theirs, launch) for name, launch in _peers(session).items()}
+    results = session.take_turns(trials)
+    download = Other(_DOWNLOAD, median(results.pop(_DOWNLOAD)))
+    seconds, cpu, peak = medians(results.pop(OURS))
+    others = {name: medians(runs) for name, runs in results.items()}
+
+    def against_best(
+        name: str, value: float, unit: str, column: int, bound: float | None
+    ) -> Figure:
+        ranked = sorted((costs[column], peer) for peer, costs in others.items())
+        if not ranked:
+            return Figure(name, value, unit)
+        best = Other(ranked[0][1], ranked[0][0], is_peer=True)
+        note = ", ".join(f"{peer} {cost:,.2f}" for cost, peer in ranked[1:])
+        return Figure(name, value, unit, best, at_most=bound, note=note)
+
+    yield Figure("Start to ready", seconds, "s", download, at_most=1.3)
+    yield against_best("CPU to ready", cpu, "s", 1, 0.6)
+    if others:
+        yield against_best("Start to ready", seconds, "s", 0, 0.55)
+        yield against_best("Peak memory", peak, "MiB", 2, None)
+
+
+def memory(session: Session) -> Iterator[Figure]:
+    other_forms = [
+        lookups.Key.of(pod)._replace(text=text)
+        for pod in map(layout.Pod, range(session.pods))
+        for text in (f"{pod.namespace}/{pod.name}", pod.container_id())
+    ]
+
+    def peaks() -> tuple[float, float, float]:
+        with session.resolver() as server:
+            ready = server.peak_mib()
+            once(server.port, replace(lookups.batch(session.keys), sample_interval=0))
+            asked = server.peak_mib()
+            for brief in (False, True):
+                once(server.port, lookups.batch(session.keys + other_forms, brief=brief))
+            return ready, asked, server.peak_mib()
+
+    ready, asked, every_way = medians(peaks() for _ in range(session.runs))
+    yield Figure("Peak memory when ready", ready, "MiB")
+    yield Figure("Peak memory, every pod asked for", asked, "MiB", at_most=125)
+    yield Figure("Peak memory, by address, name and container, full and brief", every_way, "MiB")
+
+
+def _costs(program: Program) -> tuple[float, float, float]:
+    return program.seconds_to_ready, program.cpu_to_ready, program.peak_mib()
+
+
+def _peers(session: Session) -> dict[str, Callable[[], Program]]:
+    options = session.options
+    known = {
+        peers.COLLECTOR: (peers.Collector, options.collector),
+        peers.BEYLA: (peers.Beyla, options.beyla),
+        peers.MIXER: (peers.Mixer, options.mixer),
+    }
+    return {
+        name: partial(launch, binary, session.cluster.kubeconfig)
+        for name, (launch, binary) in known.items()
+        if binary
+    }
