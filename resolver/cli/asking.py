@@ -1,7 +1,9 @@
 """Whom `lookup`, `explain` and `audit` ask: a server, a snapshot, or a cluster directly."""
 
 import argparse
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from resolver.cli.values import duration
 from resolver.core.errors import InputError
 
 if TYPE_CHECKING:
+    from resolver.client import Client
     from resolver.core.resolver import Resolver
 
 _DEFAULT_SERVER = "127.0.0.1:50051"
@@ -36,8 +39,21 @@ def add_asking_options(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=duration, default=10.0, metavar="DURATION", help="for each call (10s)")
 
 
-def server_address(args: argparse.Namespace) -> str:
-    return args.server or os.environ.get("RESOLVER_SERVER") or _DEFAULT_SERVER
+@contextlib.contextmanager
+def asking_server(args: argparse.Namespace) -> "Iterator[Client]":
+    import grpc
+
+    from resolver.client import Client, ResolverError, Tls
+
+    address = args.server or os.environ.get("RESOLVER_SERVER") or _DEFAULT_SERVER
+    tls = (args.tls_ca, args.tls_cert, args.tls_key, args.tls_server_name)
+    try:
+        with Client(address, tls=Tls(*tls) if any(tls) else None, timeout=args.timeout) as client:
+            yield client
+    except ResolverError as error:
+        raise InputError(str(error)) from None
+    except grpc.RpcError as error:
+        raise InputError(str(ResolverError.of(address, error))) from None
 
 
 def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "Resolver | None":
@@ -49,6 +65,15 @@ def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "R
         return None
     if args.server:
         raise InputError("choose one of --server, --demo, --snapshot and a cluster")
+    resolver = _read(args, every_owner)
+    if args.cluster and args.cluster not in resolver.stores:
+        raise InputError(f"no cluster is named {args.cluster!r}")
+    if args.cluster and not resolver.stores[args.cluster].ready:
+        raise InputError(f"cluster {args.cluster!r} cannot be read")
+    return resolver
+
+
+def _read(args: argparse.Namespace, every_owner: bool) -> "Resolver":
     from resolver.core.resolver import Resolver
     from resolver.sources.rules_file import load_rules
 

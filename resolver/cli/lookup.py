@@ -4,17 +4,12 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from resolver.cli.asking import add_asking_options, json_line, local_resolver, server_address
+from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
 from resolver.cli.describe import FOUND, notes, subject, verdict
 from resolver.cli.text import printable
-from resolver.cli.values import duration, moment
-from resolver.core.errors import InputError
+from resolver.cli.values import duration, key_text, moment
 from resolver.v1 import resolver_pb2 as pb
-
-if TYPE_CHECKING:
-    from resolver.core.resolver import Resolver
 
 _MAX_CELL = 100
 
@@ -25,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "keys",
         nargs="+",
+        type=key_text,
         metavar="KEY",
         help="an IP, IP:port, namespace/name, pod UID or container ID; - reads one a line",
     )
@@ -36,10 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     keys = [key for given in args.keys for key in (_read_keys() if given == "-" else [given])]
-    # An argument that is not UTF-8 is one invalid key, not an error for them all.
-    keys = [key.encode(errors="replace").decode() for key in keys]
-    resolver = local_resolver(args)
-    answers = _ask_server(args, keys) if resolver is None else _ask_locally(resolver, args, keys)
+    answers = _ask(args, keys)
     if args.output == "json":
         sys.stdout.writelines(f"{json_line(answer)}\n" for answer in answers)
     else:
@@ -54,30 +47,16 @@ def _read_keys() -> list[str]:
     return [line.strip() for line in lines if line.strip()]
 
 
-def _ask_locally(
-    resolver: "Resolver", args: argparse.Namespace, keys: list[str]
-) -> list[pb.Answer]:
-    from resolver.core.errors import NotReadyError
-    from resolver.protocols.answers import as_message
+def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
+    if resolver := local_resolver(args):
+        from resolver.protocols.answers import as_message
 
-    try:
-        answers = [resolver.resolve(key, args.at, args.cluster) for key in keys]
-    except NotReadyError as error:
-        raise InputError(str(error)) from None
-    return [as_message(answer, owner_kind=args.owner_kind) for answer in answers]
-
-
-def _ask_server(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
-    import grpc
-
-    from resolver.v1.resolver_pb2_grpc import ResolverStub
-
-    request = pb.BatchResolveRequest(keys=keys, cluster=args.cluster, owner_kind=args.owner_kind)
-    try:
-        with grpc.insecure_channel(server_address(args)) as channel:
-            return list(ResolverStub(channel).BatchResolve(request, timeout=args.timeout).answers)
-    except grpc.RpcError as error:
-        raise InputError(f"{server_address(args)}: {error.details()}") from None
+        answers = (resolver.resolve(key, args.at, args.cluster) for key in keys)
+        return [as_message(answer, owner_kind=args.owner_kind) for answer in answers]
+    with asking_server(args) as client:
+        return client.resolve_many(
+            keys, at=args.at, wait=args.wait, cluster=args.cluster, owner_kind=args.owner_kind
+        )
 
 
 def _print_table(keys: Sequence[str], answers: Sequence[pb.Answer]) -> None:

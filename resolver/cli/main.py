@@ -14,6 +14,8 @@ from resolver.core.errors import InputError
 _COMMANDS = {
     "serve": "watch a cluster and answer over gRPC",
     "lookup": "name the workload behind each key",
+    "explain": "show how a key got its answer",
+    "audit": "list broken or doubtful owner references",
 }
 
 

@@ -47,3 +47,8 @@ def count(text: str) -> int:
     if not (text.strip().isdecimal() and 0 < int(text) < 2**31):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def key_text(text: str) -> str:
+    """An argument that is not UTF-8 is one invalid key, not an error for them all."""
+    return text.encode(errors="replace").decode()

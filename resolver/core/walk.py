@@ -93,11 +93,15 @@ def find_owner(cluster: Cluster, reference: Reference, namespace: str) -> Resour
     return _END_BY_ACCESS[access]
 
 
+def is_named_after(dependent: Resource, reference: Reference) -> bool:
+    return dependent.name.startswith(f"{reference.name}-")
+
+
 def choose_reference(cluster: Cluster, dependent: Resource) -> Reference | None:
     """The reference that the walk takes from an object. List order never decides."""
 
     def preference(reference: Reference) -> tuple[int, bool, str, Reference]:
-        named_after = dependent.name.startswith(f"{reference.name}-")
+        named_after = is_named_after(dependent, reference)
         absent = isinstance(find_owner(cluster, reference, dependent.namespace), WalkEnd)
         return -len(reference.name) if named_after else 1, absent, reference.name, reference
 
@@ -111,6 +115,12 @@ def as_referenced(cluster: Cluster, reference: Reference, namespace: str) -> Res
     """A link made from what a reference says."""
     scope = namespace if cluster.owners.status(reference.kind).namespaced else ""
     return Resource(reference.api_version, reference.kind, scope, reference.name, reference.uid)
+
+
+def link_for(cluster: Cluster, reference: Reference, namespace: str) -> Resource:
+    """The owner itself where it can be read."""
+    owner = find_owner(cluster, reference, namespace)
+    return as_referenced(cluster, reference, namespace) if isinstance(owner, WalkEnd) else owner
 
 
 def walk(cluster: Cluster, pod: Pod) -> Lineage:
@@ -157,11 +167,7 @@ def nearest_owner(cluster: Cluster, lineage: Lineage, wanted: str) -> Resource |
             if each.kind[1].lower() == name and (not dot or each.kind[0] == group)
         ]
         if matches:
-            reference = min(matches)[-1]
-            owner = find_owner(cluster, reference, namespace)
-            if isinstance(owner, WalkEnd):
-                return as_referenced(cluster, reference, namespace)
-            return owner
+            return link_for(cluster, min(matches)[-1], namespace)
     return None
 
 

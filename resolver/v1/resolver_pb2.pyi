@@ -245,6 +245,54 @@ OWNER_OUTCOME_UNKNOWN: OwnerOutcome.ValueType  # 3
 """There is none in the part of the chain that could be read."""
 Global___OwnerOutcome: _TypeAlias = OwnerOutcome  # noqa: Y015
 
+class _Problem:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ProblemEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Problem.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PROBLEM_UNSPECIFIED: _Problem.ValueType  # 0
+    """Never sent."""
+    PROBLEM_OTHER_NAMESPACE: _Problem.ValueType  # 1
+    """The owner is in another namespace. The garbage collector takes it to be absent."""
+    PROBLEM_NAMESPACED_OWNER: _Problem.ValueType  # 2
+    """A cluster-scoped object names a namespaced owner, and so is never collected."""
+    PROBLEM_MISSING_OWNER: _Problem.ValueType  # 3
+    """The owner does not exist."""
+    PROBLEM_RECREATED_OWNER: _Problem.ValueType  # 4
+    """An object has the owner's name, but another UID."""
+    PROBLEM_UNTAGGED: _Problem.ValueType  # 5
+    """We follow it though it lacks `controller: true`. Most tools do not."""
+    PROBLEM_NO_SINGLE_CONTROLLER: _Problem.ValueType  # 6
+    """There are several owners, and not exactly one controller."""
+    PROBLEM_CYCLE: _Problem.ValueType  # 7
+    """It closes a cycle."""
+    PROBLEM_CANNOT_READ: _Problem.ValueType  # 8
+    """The owner cannot be read, so the reference could not be checked. It may well be sound."""
+
+class Problem(_Problem, metaclass=_ProblemEnumTypeWrapper):
+    """What is wrong with an owner reference."""
+
+PROBLEM_UNSPECIFIED: Problem.ValueType  # 0
+"""Never sent."""
+PROBLEM_OTHER_NAMESPACE: Problem.ValueType  # 1
+"""The owner is in another namespace. The garbage collector takes it to be absent."""
+PROBLEM_NAMESPACED_OWNER: Problem.ValueType  # 2
+"""A cluster-scoped object names a namespaced owner, and so is never collected."""
+PROBLEM_MISSING_OWNER: Problem.ValueType  # 3
+"""The owner does not exist."""
+PROBLEM_RECREATED_OWNER: Problem.ValueType  # 4
+"""An object has the owner's name, but another UID."""
+PROBLEM_UNTAGGED: Problem.ValueType  # 5
+"""We follow it though it lacks `controller: true`. Most tools do not."""
+PROBLEM_NO_SINGLE_CONTROLLER: Problem.ValueType  # 6
+"""There are several owners, and not exactly one controller."""
+PROBLEM_CYCLE: Problem.ValueType  # 7
+"""It closes a cycle."""
+PROBLEM_CANNOT_READ: Problem.ValueType  # 8
+"""The owner cannot be read, so the reference could not be checked. It may well be sound."""
+Global___Problem: _TypeAlias = Problem  # noqa: Y015
+
 @_typing.final
 class ResolveRequest(_message.Message):
     """One lookup."""
@@ -621,6 +669,266 @@ class WatchPorts(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_difference) -> _WhichOneofReturnType_difference | None: ...
 
 Global___WatchPorts: _TypeAlias = WatchPorts  # noqa: Y015
+
+@_typing.final
+class ExplainRequest(_message.Message):
+    """The key to explain. The fields are those of ResolveRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """What to look up."""
+    cluster: _builtins.str
+    """Searches only this cluster."""
+    @_builtins.property
+    def at(self) -> _timestamp_pb2.Timestamp:
+        """Asks who held the key at this time."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        at: _timestamp_pb2.Timestamp | None = ...,
+        cluster: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cluster", b"cluster", "key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
+
+@_typing.final
+class ExplainResponse(_message.Message):
+    """How an answer came about."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Step(_message.Message):
+        """An object on the walk."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        OBJECT_FIELD_NUMBER: _builtins.int
+        REFERENCES_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def object(self) -> Global___ObjectRef:
+            """The pod, or a link of its chain."""
+
+        @_builtins.property
+        def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Reference]:
+            """All its owner references."""
+
+        def __init__(
+            self,
+            *,
+            object: Global___ObjectRef | None = ...,
+            references: _abc.Iterable[Global___ExplainResponse.Reference] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["object", b"object", "references", b"references"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Reference(_message.Message):
+        """An owner reference, and what the walk did with it."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        OWNER_FIELD_NUMBER: _builtins.int
+        CONTROLLER_FIELD_NUMBER: _builtins.int
+        FOLLOWED_FIELD_NUMBER: _builtins.int
+        REASON_FIELD_NUMBER: _builtins.int
+        controller: _builtins.bool
+        """It has `controller: true`."""
+        followed: _builtins.bool
+        """It leads to the next step."""
+        reason: _builtins.str
+        """Why it was followed or passed over, for people to read."""
+        @_builtins.property
+        def owner(self) -> Global___ObjectRef:
+            """What it names."""
+
+        def __init__(
+            self,
+            *,
+            owner: Global___ObjectRef | None = ...,
+            controller: _builtins.bool = ...,
+            followed: _builtins.bool = ...,
+            reason: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "followed", b"followed", "owner", b"owner", "reason", b"reason"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Holder(_message.Message):
+        """A pod that claims the key, or did within the retention."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ANSWER_FIELD_NUMBER: _builtins.int
+        STATE_FIELD_NUMBER: _builtins.int
+        SINCE_FIELD_NUMBER: _builtins.int
+        UNTIL_FIELD_NUMBER: _builtins.int
+        SECONDARY_FIELD_NUMBER: _builtins.int
+        state: Global___PodState.ValueType
+        """Where the pod is in its life now."""
+        secondary: _builtins.bool
+        """It has the address on a secondary network."""
+        @_builtins.property
+        def answer(self) -> Global___Answer:
+            """A brief answer for that pod."""
+
+        @_builtins.property
+        def since(self) -> _timestamp_pb2.Timestamp:
+            """From when it is known to have held the key."""
+
+        @_builtins.property
+        def until(self) -> _timestamp_pb2.Timestamp:
+            """Until when. Unset if it still claims it, or the time is not known."""
+
+        def __init__(
+            self,
+            *,
+            answer: Global___Answer | None = ...,
+            state: Global___PodState.ValueType = ...,
+            since: _timestamp_pb2.Timestamp | None = ...,
+            until: _timestamp_pb2.Timestamp | None = ...,
+            secondary: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "since", b"since", "until", b"until"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "secondary", b"secondary", "since", b"since", "state", b"state", "until", b"until"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ANSWER_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    OTHER_HOLDERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answer(self) -> Global___Answer:
+        """What Resolve gives."""
+
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Step]:
+        """The pod, then each link of the chain."""
+
+    @_builtins.property
+    def other_holders(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Holder]:
+        """Up to 100 other and earlier holders, the latest first."""
+
+    def __init__(
+        self,
+        *,
+        answer: Global___Answer | None = ...,
+        steps: _abc.Iterable[Global___ExplainResponse.Step] | None = ...,
+        other_holders: _abc.Iterable[Global___ExplainResponse.Holder] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "other_holders", b"other_holders", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
+
+@_typing.final
+class AuditRequest(_message.Message):
+    """What to audit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    cluster: _builtins.str
+    """Only this cluster. Empty means all that have synced."""
+    def __init__(
+        self,
+        *,
+        cluster: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AuditRequest: _TypeAlias = AuditRequest  # noqa: Y015
+
+@_typing.final
+class AuditResponse(_message.Message):
+    """Some of an audit's findings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """The next findings."""
+
+    def __init__(
+        self,
+        *,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AuditResponse: _TypeAlias = AuditResponse  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    """A broken or doubtful owner reference."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    OBJECT_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    problem: Global___Problem.ValueType
+    """What is wrong with it."""
+    detail: _builtins.str
+    """More, for people to read."""
+    cluster: _builtins.str
+    """The object's cluster."""
+    @_builtins.property
+    def object(self) -> Global___ObjectRef:
+        """The object that has the reference."""
+
+    @_builtins.property
+    def owner(self) -> Global___ObjectRef:
+        """What the reference names. Unset for PROBLEM_NO_SINGLE_CONTROLLER."""
+
+    def __init__(
+        self,
+        *,
+        problem: Global___Problem.ValueType = ...,
+        object: Global___ObjectRef | None = ...,
+        owner: Global___ObjectRef | None = ...,
+        detail: _builtins.str = ...,
+        cluster: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object", "owner", b"owner"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "detail", b"detail", "object", b"object", "owner", b"owner", "problem", b"problem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Answer(_message.Message):

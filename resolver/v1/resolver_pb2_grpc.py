@@ -70,6 +70,16 @@ class ResolverStub:
                 request_serializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
                 response_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/resolver.v1.Resolver/Explain',
+                request_serializer=resolver_dot_v1_dot_resolver__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=resolver_dot_v1_dot_resolver__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.Audit = channel.unary_stream(
+                '/resolver.v1.Resolver/Audit',
+                request_serializer=resolver_dot_v1_dot_resolver__pb2.AuditRequest.SerializeToString,
+                response_deserializer=resolver_dot_v1_dot_resolver__pb2.AuditResponse.FromString,
+                _registered_method=True)
 
 
 class ResolverServicer:
@@ -121,6 +131,20 @@ class ResolverServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """Shows how a key's answer came about. It is meant for people, and is not fast.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Audit(self, request, context):
+        """Lists the owner references that mislead tools or the garbage collector.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ResolverServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -143,6 +167,16 @@ def add_ResolverServicer_to_server(servicer, server):
                     servicer.Watch,
                     request_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.FromString,
                     response_serializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=resolver_dot_v1_dot_resolver__pb2.ExplainRequest.FromString,
+                    response_serializer=resolver_dot_v1_dot_resolver__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Audit': grpc.unary_stream_rpc_method_handler(
+                    servicer.Audit,
+                    request_deserializer=resolver_dot_v1_dot_resolver__pb2.AuditRequest.FromString,
+                    response_serializer=resolver_dot_v1_dot_resolver__pb2.AuditResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -269,6 +303,60 @@ class Resolver:
             '/resolver.v1.Resolver/Watch',
             resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
             resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/resolver.v1.Resolver/Explain',
+            resolver_dot_v1_dot_resolver__pb2.ExplainRequest.SerializeToString,
+            resolver_dot_v1_dot_resolver__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Audit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/resolver.v1.Resolver/Audit',
+            resolver_dot_v1_dot_resolver__pb2.AuditRequest.SerializeToString,
+            resolver_dot_v1_dot_resolver__pb2.AuditResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -60,6 +60,10 @@ class ResolverStub:
     ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
     answer may have changed.
     """
+    Explain: _grpc.UnaryUnaryMultiCallable[_resolver_pb2.ExplainRequest, _resolver_pb2.ExplainResponse]
+    """Shows how a key's answer came about. It is meant for people, and is not fast."""
+    Audit: _grpc.UnaryStreamMultiCallable[_resolver_pb2.AuditRequest, _resolver_pb2.AuditResponse]
+    """Lists the owner references that mislead tools or the garbage collector."""
 
 @_typing.type_check_only
 class ResolverAsyncStub(ResolverStub):
@@ -93,6 +97,10 @@ class ResolverAsyncStub(ResolverStub):
     ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
     answer may have changed.
     """
+    Explain: _aio.UnaryUnaryMultiCallable[_resolver_pb2.ExplainRequest, _resolver_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Shows how a key's answer came about. It is meant for people, and is not fast."""
+    Audit: _aio.UnaryStreamMultiCallable[_resolver_pb2.AuditRequest, _resolver_pb2.AuditResponse]  # type: ignore[assignment]
+    """Lists the owner references that mislead tools or the garbage collector."""
 
 class ResolverServicer(metaclass=_abc_1.ABCMeta):
     """Names the Kubernetes workload behind an address, a pod or a container.
@@ -147,5 +155,21 @@ class ResolverServicer(metaclass=_abc_1.ABCMeta):
         ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
         answer may have changed.
         """
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _resolver_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_resolver_pb2.ExplainResponse, _abc.Awaitable[_resolver_pb2.ExplainResponse]]:
+        """Shows how a key's answer came about. It is meant for people, and is not fast."""
+
+    @_abc_1.abstractmethod
+    def Audit(
+        self,
+        request: _resolver_pb2.AuditRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_resolver_pb2.AuditResponse], _abc.AsyncIterator[_resolver_pb2.AuditResponse]]:
+        """Lists the owner references that mislead tools or the garbage collector."""
 
 def add_ResolverServicer_to_server(servicer: ResolverServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

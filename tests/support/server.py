@@ -67,7 +67,7 @@ class Server:
         self.channel = grpc.insecure_channel(self.address, [("grpc.use_local_subchannel_pool", 1)])
         self.stub = ResolverStub(self.channel)
         try:
-            self._await("/readyz" if ready else "/healthz")
+            self.await_ready(or_unready=not ready)
         except BaseException:
             print(self.log)
             self.stop()
@@ -114,9 +114,6 @@ class Server:
     def workload(self, key, **options):
         return workload_of(self.resolve(key, **options))
 
-    def await_ready(self):
-        self._await("/readyz")
-
     def stop(self):
         """Sends SIGTERM, and returns the exit status."""
         self.channel.close()
@@ -127,10 +124,11 @@ class Server:
             self.process.kill()
             raise
 
-    def _await(self, path):
+    def await_ready(self, or_unready=False):
         def answers():
             if self.process.poll() is not None:
                 raise RuntimeError(f"the server exited with {self.process.returncode}")
-            return self.http(path)[0] == 200
+            status, text = self.http("/readyz")
+            return status == 200 or (or_unready and text != "not ready: starting\n")
 
         eventually(answers, timeout=60, ignoring=(OSError,))

@@ -1,0 +1,75 @@
+"""`resolver audit`."""
+
+import argparse
+from collections import Counter
+from itertools import groupby
+
+from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
+from resolver.cli.describe import label
+from resolver.cli.drawing import console, styled
+from resolver.v1 import resolver_pb2 as pb
+
+_TITLES = {
+    pb.PROBLEM_OTHER_NAMESPACE: ("Owner in another namespace", "red"),
+    pb.PROBLEM_NAMESPACED_OWNER: ("Namespaced owner of a cluster-scoped object", "red"),
+    pb.PROBLEM_MISSING_OWNER: ("Missing owner", "red"),
+    pb.PROBLEM_RECREATED_OWNER: ("Re-created owner", "red"),
+    pb.PROBLEM_UNTAGGED: ("Untagged owner", "yellow"),
+    pb.PROBLEM_NO_SINGLE_CONTROLLER: ("Several owners, no single controller", "yellow"),
+    pb.PROBLEM_CYCLE: ("Cycle", "red"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Exit status: 0 if nothing is wrong, 1 if something is, 2 on an error. An owner that"
+        " cannot be read is listed, but is not counted as wrong."
+    )
+    add_asking_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    request = pb.AuditRequest(cluster=args.cluster)
+    if resolver := local_resolver(args, every_owner=True):
+        from resolver.protocols.inspection import audit
+
+        responses = list(audit(resolver, request))
+    else:
+        with asking_server(args) as client:
+            responses = list(client.stub.Audit(request, timeout=args.timeout))
+    findings = [finding for response in responses for finding in response.findings]
+    findings.sort(key=lambda f: (f.problem, f.cluster, f.object.namespace, label(f.object)))
+    problems = [finding for finding in findings if finding.problem != pb.PROBLEM_CANNOT_READ]
+    if args.output == "json":
+        for finding in findings:
+            print(json_line(finding))
+    else:
+        _draw(problems, findings[len(problems) :])
+    return 1 if problems else 0
+
+
+def _draw(problems: list[pb.Finding], unchecked: list[pb.Finding]) -> None:
+    out = console()
+    several = len({finding.cluster for finding in (*problems, *unchecked)}) > 1
+    for problem, group in groupby(problems, key=lambda finding: finding.problem):
+        findings, (title, colour) = list(group), _TITLES[problem]
+        out.print(styled((f"{title} ({len(findings)})", f"bold {colour}")))
+        for finding in findings:
+            place = [finding.cluster * several, finding.object.namespace]
+            owner = f" -> {label(finding.owner)}" * finding.HasField("owner")
+            line = styled(
+                ("  " + "".join(f"{each} " for each in place if each), "cyan"),
+                (label(finding.object), "bold"),
+                owner,
+                (f"  {finding.detail}", "dim"),
+            )
+            out.print(line, soft_wrap=True)
+        out.print()
+    if unchecked:
+        out.print(styled((f"Cannot read, so not checked ({len(unchecked)})", "bold")))
+        reasons = Counter((finding.owner.kind, finding.detail) for finding in unchecked)
+        for (kind, detail), count in sorted(reasons.items()):
+            out.print(styled(f"  {count} to a {kind}", (f"  {detail}", "dim")))
+        out.print()
+    count = len(problems)
+    out.print(f"{count or 'No'} problem{'s' * (count != 1)} found.")
