@@ -44,6 +44,13 @@ class Answer(NamedTuple):
     unsearched: tuple[str, ...] = ()
     """Clusters that have not synced, and might hold the key too."""
 
+    def order(self) -> tuple[str, str, str]:
+        """Sorts answers alike on every replica, whatever order the events came in."""
+        cluster = self.store.name if self.store else ""
+        if self.entry:
+            return cluster, self.entry.pod.key, self.entry.pod.uid
+        return (cluster, self.holder.name, self.holder.uid) if self.holder else (cluster, "", "")
+
     @property
     def stale(self) -> bool:
         if self.store is None:
@@ -56,4 +63,6 @@ def missed(miss: Miss, detail: str) -> Answer:
 
 
 def ambiguous(candidates: list[Answer], detail: str) -> Answer:
-    return Answer(Outcome.AMBIGUOUS, detail=detail, candidates=tuple(candidates))
+    return Answer(
+        Outcome.AMBIGUOUS, detail=detail, candidates=tuple(sorted(candidates, key=Answer.order))
+    )

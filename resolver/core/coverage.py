@@ -29,7 +29,7 @@ class Coverage:
         """Whether even the pods that we think are running may have been gone by then."""
         return self.blind_since is not None and time > self.blind_since
 
-    def covers(self, time: float) -> bool:
-        if time <= self._forgotten_until or self.is_unheard(time):
+    def covers(self, first: float, last: float) -> bool:
+        if first <= self._forgotten_until or self.is_unheard(last):
             return False
-        return not any(start < time < end for start, end in self._gaps)
+        return not any(start < last and first < end for start, end in self._gaps)

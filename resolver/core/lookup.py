@@ -30,7 +30,7 @@ def look_up(store: Store, key: Key, at: float | None = None) -> Answer:
         return _BEFORE_RETENTION
     if store.coverage.is_unheard(at) and key.form is not Form.UNIQUE_ID:
         return _NOT_OBSERVED
-    absent = _NO_HOLDER_THEN if store.coverage.covers(at) else _NOT_OBSERVED
+    absent = _NO_HOLDER_THEN if store.coverage.covers(at, at) else _NOT_OBSERVED
     return _holder(store, key, claimants, at) or absent
 
 
@@ -75,7 +75,7 @@ def _holder(
 
 
 def _best_claims(store: Store, claims: list[Claim], at: float | None) -> list[Claim]:
-    return holders_now(claims) if at is None else holders_at(claims, at, store.coverage.covers(at))
+    return holders_now(claims) if at is None else holders_at(claims, at, store.coverage)
 
 
 def _node_or_service(
@@ -105,7 +105,6 @@ def _node_or_service(
             running = [c.entry for c in real_claims if c.entry.state <= State.TERMINATING]
             answers += [_pod_answer(store, entry, None) for entry in running]
     if len(answers) > 1:
-        answers.sort(key=lambda answer: answer.holder[:5] if answer.holder else ())
         return ambiguous(answers, "several objects have this address")
     return answers[0] if answers else None
 
@@ -129,8 +128,7 @@ def _one_workload(answers: list[Answer]) -> Answer | None:
     """Pods that tie still answer if they agree on the workload."""
     if len(answers) < 2:
         return answers[0] if answers else None
-    answers.sort(key=lambda answer: answer.entry.pod[:2] if answer.entry else ())
     workloads = {answer.lineage.workload[1:4] for answer in answers if answer.lineage}
     if len(workloads) == 1:
-        return answers[0]
+        return min(answers, key=Answer.order)
     return ambiguous(answers, "pods of different workloads have an equal claim to this key")

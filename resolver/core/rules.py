@@ -9,6 +9,7 @@ from resolver.core.errors import InputError
 from resolver.core.records import Kind, Pairs, Reference, parse_kind
 
 _TELEMETRY_OBJECTS = ("pod", "namespace", "node")
+_CORE_OWNERS = ("ConfigMap", "Namespace", "Node", "Pod", "ReplicationController", "Service")
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ def _strings(value: object, path: str) -> list[str]:
 
 def _kind(text: str, path: str) -> Kind:
     # A kind that can never match would silently leave the names as they were.
-    if not text[:1].isupper() or "/" in text or " " in text:
+    ungrouped = "." not in text and text not in _CORE_OWNERS
+    if ungrouped or not text[:1].isupper() or "/" in text or " " in text:
         raise InputError(f"{path}: write {text!r} as Kind.group, such as CloneSet.apps.kruise.io")
     return parse_kind(text)

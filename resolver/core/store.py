@@ -56,6 +56,8 @@ class Store:
         self.max_history = max_history
         self.ready = False
         self.stale = False
+        self.partial = False
+        """It holds what someone saved, so a kind may be absent only for having been left out."""
         self.listeners: list[Listener] = []
         self.pods: dict[str, Entry] = {}
         self.families: dict[Template, Family] = {}
@@ -256,7 +258,8 @@ class Store:
         elif past.times.deleted == time and key in self.pods:
             self._purge(past)
             if key in self.owners.dependents and self.retention:
-                self.borrow(past.pod.as_resource())
+                self._put_resource(past.pod.as_resource())
+                self.owners.depart(key, time)
             self._owner_changed(key)
 
     def _purge(self, entry: Entry) -> None:
@@ -304,9 +307,10 @@ class Store:
                 self.named_resources[name] = resource
             elif self.named_resources.get(name) == resource:
                 del self.named_resources[name]
+        if resource.kind == NODE:
+            self.hosts.count_addresses(resource.name, resource.addresses, step)
+            self._tell(list(self.hosts.addresses.get(resource.name, ())), None)
         if resource.addresses:
-            if resource.kind == NODE:
-                self.hosts.count_addresses(resource.name, resource.addresses, step)
             self._index_addresses(resource.addresses, resource, step)
 
     def _count_on_host(self, entry: Entry, step: int) -> None:
@@ -317,8 +321,7 @@ class Store:
         self, addresses: Sequence[str], holder: Resource | Host, step: int
     ) -> None:
         (self.index.add if step > 0 else self.index.remove)(addresses, holder)
-        for listener in self.listeners:
-            listener.changed(addresses, None)
+        self._tell(addresses, None)
 
     def _owner_changed(self, uid: str) -> None:
         if uid in self.owners.dependents:
@@ -335,5 +338,8 @@ class Store:
             keys = (*keys, *self._released[entry])
         if pod.template.has_host_ports:
             keys = (*keys, *self.hosts.port_addresses(pod.placement))
+        self._tell(keys, pod)
+
+    def _tell(self, keys: Sequence[str], pod: Pod | None) -> None:
         for listener in self.listeners:
             listener.changed(keys, pod)

@@ -5,6 +5,7 @@ from enum import IntEnum
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from resolver.core.coverage import Coverage
 from resolver.core.records import Pod, Template
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 # An event reaches us a moment after the write that caused it.
 _EVENT_LAG = 0.1
+# The kubelet reports a first address up to this long after the pod has begun to use it.
+_REPORT_LAG = 5.0
 # Kubernetes rounds its times down to whole seconds.
 _ROUNDING = 1
 
@@ -89,8 +92,9 @@ class Entry:
     def address_claim(self, address: str) -> "Claim":
         pod, times = self.pod, self.times
         since = times.addressed or max(pod.running_since, pod.started, pod.created)
-        # The kubelet reports a first address some time after the pod has begun to use it.
-        earliest = since if times.moved else min(since, max(self.born - _EVENT_LAG, pod.started))
+        earliest = since
+        if not times.moved:
+            earliest = min(since, max(self.born - _EVENT_LAG, pod.started, since - _REPORT_LAG))
         return Claim(self, earliest, since, times.running_until, address in pod.secondary_ips)
 
     def container_claim(self, container_id: str) -> "Claim":
@@ -148,14 +152,22 @@ def holders_now(claims: Iterable[Claim]) -> list[Claim]:
     return _best([(claim.entry.state, claim) for claim in claims if not claim.past_only])
 
 
-def holders_at(claims: Iterable[Claim], time: float, covered: bool) -> list[Claim]:
-    """The best claims at a time. A claim that is only possible needs every rival to be known."""
+def holders_at(claims: list[Claim], time: float, coverage: Coverage) -> list[Claim]:
+    """The best claims at a time."""
+
+    def is_next(claim: Claim) -> bool:
+        """A claim that is only possible counts if we saw that nobody came in between."""
+        rivals = (each for each in claims if each.secondary <= claim.secondary)
+        return coverage.covers(time, claim.since) and not any(
+            time <= each.until and each.since < claim.since for each in rivals
+        )
+
     possible = [claim for claim in claims if claim.earliest <= time <= claim.until]
     sure = [claim for claim in possible if claim.since <= time]
     return _best(
         [
             (State.TERMINATING if claim.entry.times.terminating <= time else State.LIVE, claim)
-            for claim in sure or (possible if covered else ())
+            for claim in sure or filter(is_next, possible)
         ]
     )
 

@@ -28,7 +28,9 @@ class ApiError(Exception):
     """A request failed. `status` is 0 where the server gave none."""
 
     def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
-        super().__init__(f"the API server said {status}: {message}" if status else message)
+        super().__init__(
+            f"the API server said {status}: {message}".rstrip(": ") if status else message
+        )
         self.status = status
         self.retry_after = retry_after
 

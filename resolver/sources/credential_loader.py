@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,10 @@ class _Complaints(logging.Handler):
 
 
 def _kubeconfig_loader(paths: str, context: str, scratch: str) -> Any:
+    # The package opens kubeconfigs as text. Given bytes, PyYAML reads UTF-16 too, as kubectl does.
+    kube_config.open = partial(open, mode="rb")
     merger = kube_config.KubeConfigMerger(paths)
+    del kube_config.open
     if merger.config is None:
         raise ConfigException("no such file; give --kubeconfig, --snapshot or --demo")
     # kubectl takes the first file's current context, and the package the last one's.

@@ -68,8 +68,7 @@ class Credentials:
         connection = None if self._rejected else self._connection
         if connection is not None and time.time() < connection.renew_at:
             return connection
-        pause = _RETRY_INTERVAL if connection is None else LOAD_TIMEOUT
-        if self._loading.done() and time.monotonic() > self._attempted + pause:
+        if self._loading.done() and time.monotonic() > self._attempted + _RETRY_INTERVAL:
             self._loading = self._executor.submit(self._load)
         return connection or await asyncio.shield(asyncio.wrap_future(self._loading))
 

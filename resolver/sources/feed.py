@@ -29,8 +29,8 @@ class Timing:
     watch: int = 15
     """Silence is normal on a watch, so only its failure to end on time shows a dead connection."""
     watch_overrun: float = 5.0
-    catch_up: float = 1.0
-    """How long a resumed watch must last before we take it to have replayed what we missed."""
+    catch_up: int = 1
+    """The first watch after a failure is this short: its end proves that we have what we missed."""
     first_retry: float = 0.2
     max_retry: float = 8.0
     recheck: float = 8.0
@@ -90,8 +90,7 @@ class Feed:
             try:
                 if self._must_list:
                     await self._list()
-                if not await self._watch():
-                    await self._check_version()
+                await self._watch()
             except ApiError as error:
                 await asyncio.sleep(self._fail(error))
 
@@ -145,10 +144,13 @@ class Feed:
                 return changed, page.resource_version
             query = {"limit": _PAGE, "continue": page.continue_token}
 
-    async def _watch(self) -> bool:
-        """Follows one watch to its end. False if nothing came on it, not even a bookmark."""
+    async def _watch(self) -> None:
+        """Follows one watch to its end."""
         timing, store, decoder = self._timing, self._store, self._decoder
-        seconds = timing.watch + random.randint(0, timing.watch // 3)
+        resuming = self.error is not None
+        seconds = (
+            timing.catch_up if resuming else timing.watch + random.randint(0, timing.watch // 3)
+        )
         query = {
             "watch": "true",
             "resourceVersion": self._version,
@@ -158,28 +160,25 @@ class Feed:
         path, silence = self.endpoint.path(self.namespace), seconds + timing.watch_overrun
         began, heard = time.monotonic(), False
         async with self._api.get(path, query, self._watch_accept, silence) as response:
-            settled = asyncio.get_running_loop().call_later(timing.catch_up, self._resumed)
-            try:
-                async for change, raw in watch_events(response, decoder.message_type):
-                    record, heard = decoder.decode(raw), True
-                    if _is_older(decoder.version, self._version):
-                        continue
-                    if change == "DELETED":
-                        store.delete(record.uid)
-                    elif change in ("ADDED", "MODIFIED"):
-                        store.put(record)
-                    self._version = decoder.version or self._version
-                    if self.error is None:
-                        self.last_heard = store.clock()
-            finally:
-                settled.cancel()
+            async for change, raw in watch_events(response, decoder.message_type):
+                record, heard = decoder.decode(raw), True
+                if _is_older(decoder.version, self._version):
+                    continue
+                if change == "DELETED":
+                    store.delete(record.uid)
+                elif change in ("ADDED", "MODIFIED"):
+                    store.put(record)
+                self._version = decoder.version or self._version
+                if not resuming:
+                    self.last_heard = store.clock()
         lasted = time.monotonic() - began
-        if lasted < timing.catch_up and not heard:
+        if lasted < timing.catch_up / 2 and not heard:
             raise StreamCutError(0, "the API server ends each watch at once")
-        if lasted >= seconds - 1:
+        if not heard:
+            await self._check_version()
+        if lasted > seconds * 0.9:
             self.failures = 0
             self._caught_up(store.clock())
-        return heard
 
     async def _check_version(self) -> None:
         """A watch from a version that etcd has lost gives no error, only silence."""
@@ -191,10 +190,6 @@ class Feed:
         if _is_older(page.resource_version, self._version):
             self._from_etcd = True
             raise ApiError(410, "etcd is behind what we have, so it must have been restored")
-
-    def _resumed(self) -> None:
-        if self.error is not None:
-            self._caught_up(self._store.clock())
 
     def _caught_up(self, as_of: float) -> None:
         self.error, self.last_heard, self._forbidden_since = None, as_of, None

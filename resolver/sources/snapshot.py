@@ -95,6 +95,7 @@ class SnapshotLoader:
         for problem in self._skipped:
             log.warning("%s", problem)
         store = self._store
+        store.partial = True
         store.owners.default_status = _LISTED
         store.owners.kinds.update(self._kinds)
         for _, record in self._records.values():

@@ -1,0 +1,194 @@
+import pytest
+
+from resolver.core.answer import Miss
+from resolver.core.memo import Memo
+from resolver.core.resolver import Resolver
+from resolver.core.walk import WalkEnd
+from tests.support.clock import Clock
+from tests.support.objects import deployment, node, obj, pod, record, service, store_of, uid_of
+
+IP = "10.0.0.1"
+
+
+class Cluster:
+    """Each write comes ten seconds after the last, and returns a time just after it."""
+
+    def __init__(self, objects=(), **options):
+        self.clock = Clock()
+        self.store = store_of(objects, clock=self.clock, **options)
+        self.resolver = Resolver([self.store])
+        self.memo = Memo(self.resolver, self._name)
+
+    def put(self, *objects):
+        self.clock.advance(5)
+        for value in objects:
+            self.store.put(record(value))
+        return self.clock.advance(5)
+
+    def start(self, name, *owners, **fields):
+        self.clock.advance(5)
+        now = self.clock.stamp()
+        value = pod(name, *owners, started=now, creationTimestamp=now, **fields)
+        self.store.put(record(value))
+        return value, self.clock.advance(5)
+
+    def delete(self, *objects):
+        self.clock.advance(5)
+        for value in objects:
+            self.store.delete(uid_of(value))
+        return self.clock.advance(5)
+
+    def age(self, seconds):
+        self.clock.advance(seconds)
+        self.store.expire()
+
+    def name(self, key, at=None):
+        return self.memo[key] if at is None else self._name(self.resolver.resolve(key, at))
+
+    @staticmethod
+    def _name(answer):
+        if answer.lineage:
+            return answer.lineage.workload.name + " (ended)" * answer.entry.ended
+        return answer.miss or answer.holder.name
+
+
+def test_a_deleted_pod_keeps_its_whole_chain_for_the_retention():
+    cron_job = obj("CronJob", "backup")
+    job = obj("Job", "backup-1", cron_job)
+    run = pod("run", job, ip=IP)
+    cluster = Cluster([cron_job, job, run])
+    cluster.delete(cron_job, job)
+    cluster.age(3000)
+    assert cluster.name(IP) == "backup"
+    cluster.delete(run)
+    cluster.age(590)
+    assert cluster.name(IP) == "backup (ended)"
+    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.COMPLETE
+    cluster.age(10)
+    assert cluster.name(IP) is Miss.NO_HOLDER
+    assert not cluster.store.owners.resources
+
+
+def test_a_pod_that_owns_pods_is_kept_for_them():
+    application = obj("SparkApplication", "pi")
+    driver = pod("driver", application)
+    cluster = Cluster([application, driver, pod("executor", driver, ip=IP)])
+    cluster.delete(application, driver)
+    for _ in range(3):
+        cluster.age(700)
+    assert (cluster.name(IP), cluster.name("shop/driver")) == ("pi", Miss.NO_HOLDER)
+
+
+def test_a_reused_address_gives_its_holder_at_each_time():
+    cluster = Cluster()
+    before = cluster.clock.advance(5)
+    first, during_first = cluster.start("first", ip=IP)
+    between = cluster.delete(first)
+    _, during_second = cluster.start("second", ip=IP)
+    assert [
+        cluster.name(IP, at) for at in (before, during_first, between, during_second, None)
+    ] == [
+        Miss.NO_HOLDER,
+        "first (ended)",
+        Miss.NO_HOLDER,
+        "second",
+        "second",
+    ]
+
+
+def test_a_pod_that_started_first_but_was_addressed_later_does_not_reach_back():
+    cluster = Cluster()
+    first, _ = cluster.start("first", ip=IP)
+    second, during_first = cluster.start("second")
+    cluster.delete(first)
+    cluster.put(second | {"status": second["status"] | {"podIP": IP}})
+    assert cluster.name(IP, during_first) == "first (ended)"
+
+
+def test_a_recreated_name_and_its_containers():
+    cluster = Cluster()
+    old, then = cluster.start("db-0", uid="old", container_ids={"app": "a" * 64})
+    cluster.delete(old)
+    _, now = cluster.start("db-0", uid="new", container_ids={"app": "b" * 64})
+    lookups = [("shop/db-0", then), ("shop/db-0", now), ("shop/db-0", None), ("a" * 64, then)]
+    uids = [cluster.resolver.resolve(key, at).entry.pod.uid for key, at in lookups]
+    assert uids == ["old", "new", "new", "old"]
+    assert cluster.name("b" * 64, then) is Miss.NO_HOLDER
+
+
+def test_times_that_cannot_be_known_say_so():
+    cluster = Cluster([pod("old", ip=IP)])
+    started = cluster.clock.now
+    assert cluster.name(IP, started - 100) == "old"
+    assert cluster.name("10.0.0.2", started - 100) is Miss.NOT_OBSERVED
+    assert cluster.name(IP, started - 601) is Miss.BEFORE_RETENTION
+    assert cluster.name(IP, started + 60) is Miss.IN_THE_FUTURE
+    cluster.store.coverage.lose(started)
+    assert cluster.name(IP, cluster.clock.advance(10)) is Miss.NOT_OBSERVED
+
+
+def test_a_service_or_node_does_not_hold_its_address_before_it_exists():
+    cluster = Cluster()
+    old, then = cluster.start("old", ip=[IP, "fd00::1"])
+    cluster.delete(old)
+    stamp = cluster.clock.stamp()
+    cluster.put(
+        node("n", IP, creationTimestamp=stamp), service("s", "fd00::1", creationTimestamp=stamp)
+    )
+    assert [cluster.name(key) for key in (IP, "fd00::1")] == ["n", "s"]
+    assert [cluster.name(key, then) for key in (IP, "fd00::1")] == ["old (ended)"] * 2
+
+
+def test_history_is_bounded_in_count_and_eviction_is_counted():
+    cluster = Cluster(max_history=2)
+    times = []
+    for number in range(5):
+        value, during = cluster.start(f"p{number}", ip=IP)
+        cluster.delete(value)
+        times.append(during)
+    assert (len(cluster.store.pods), cluster.store.evictions) == (2, 3)
+    assert [cluster.name(IP, at) for at in times] == [Miss.NOT_OBSERVED] * 3 + [
+        "p3 (ended)",
+        "p4 (ended)",
+    ]
+
+
+def test_adoption_orphaning_and_relabelling_show_at_once():
+    top, replica_set, child = deployment("web", ip=IP)
+    name = child["metadata"]["name"]
+    cluster = Cluster([top, replica_set, child])
+    assert cluster.name(IP) == "web"
+    cluster.put(obj("ReplicaSet", replica_set["metadata"]["name"]))
+    assert cluster.name(IP) == "web-5d8f7c9b64"
+    cluster.put(pod(name, ip=IP))
+    assert cluster.name(IP) == name
+    cluster.put(pod(name, replica_set, ip=IP), replica_set)
+    assert cluster.name(IP) == "web"
+    cluster.put(pod(name, replica_set, ip=IP, labels={"service.istio.io/workload-name": "alias"}))
+    assert cluster.name(IP) == "alias"
+
+
+def test_a_restarted_container_keeps_its_old_id_for_the_retention():
+    cluster = Cluster([pod("a", container_ids={"app": "a" * 64})])
+    cluster.put(pod("a", container_ids={"app": "b" * 64}))
+    assert [cluster.resolver.resolve(c * 64).container.name for c in "ab"] == ["app", "app"]
+    cluster.age(600)
+    assert [cluster.name(c * 64) for c in "ab"] == [Miss.NO_HOLDER, "a"]
+
+
+@pytest.mark.parametrize(
+    ("update", "answer"),
+    [
+        ({"ip": "10.0.0.2"}, Miss.NO_HOLDER),
+        ({"ip": ()}, Miss.NO_HOLDER),
+        ({"ip": (), "phase": "Succeeded"}, "a (ended)"),
+    ],
+)
+def test_an_address_that_changes_or_is_cleared(update, answer):
+    cluster = Cluster([pod("a", ip=IP)])
+    then = cluster.clock.advance(1)
+    assert cluster.name(IP) == "a"
+    now = cluster.put(pod("a", **update))
+    assert cluster.name(IP) == answer
+    assert cluster.name(IP, then).startswith("a")
+    assert cluster.name(IP, now) is cluster.name("10.0.0.2", then) is Miss.NO_HOLDER
