@@ -45,6 +45,10 @@ serviceAccount:
 otlp:
   # Where to forward, such as http://collector.monitoring:4317. Setting it opens 4317 and 4318.
   upstream: ""
+  # What upstream speaks: grpc or http.
+  protocol: grpc
+  # A Secret whose key `headers` holds NAME=VALUE,... to send upstream. It is read at start.
+  headersSecret: ""
   # Match a resource that names no pod by the sender's address. Wrong behind any forwarder.
   peerIsPod: false
 

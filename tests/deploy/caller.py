@@ -1,4 +1,8 @@
-"""A caller that makes a new TLS connection for each lookup."""
+"""A caller that makes a new TLS connection for each call."""
+
+import http.client
+import ssl
+import tempfile
 
 import grpc
 
@@ -30,6 +34,25 @@ def ask_on(channel, key):
 def ask(server, key, files, server_name="localhost"):
     with connect(server, files, server_name) as channel:
         return ask_on(channel, key)
+
+
+def export(address, files, body=b"{}", server_name="localhost"):
+    """Posts OTLP traces in JSON. The HTTP status, or else `REFUSED`."""
+    context = ssl.create_default_context(cadata=files["ca.crt"].decode())
+    if "tls.crt" in files:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(files["tls.crt"] + files["tls.key"])
+            context.load_cert_chain(file.name)
+    connection = http.client.HTTPConnection(address, timeout=20)
+    connection.connect()
+    try:
+        connection.sock = context.wrap_socket(connection.sock, server_hostname=server_name)
+        connection.request("POST", "/v1/traces", body, {"Content-Type": "application/json"})
+        return connection.getresponse().status
+    except OSError:
+        return REFUSED
+    finally:
+        connection.close()
 
 
 def identity(authority, folder, name):

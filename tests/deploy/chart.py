@@ -98,7 +98,13 @@ class Release:
         watched = [each.partition("=")[2] for each in arguments if each.startswith("--namespace=")]
         eventually(lambda: all(self.may("list", "pods", namespace=n) for n in watched or [""]))
         token = self._plane.api.service_account_token(self.namespace, spec["serviceAccountName"])
-        return Server(*arguments, env={"KUBECONFIG": str(self._plane.kubeconfig(token=token))})
+        env = {each["name"]: self._value(each) for each in container.get("env", ())}
+        env["KUBECONFIG"] = str(self._plane.kubeconfig(token=token))
+        return Server(*arguments, env=env)
+
+    def _value(self, variable):
+        source = variable["valueFrom"]["secretKeyRef"]
+        return self._secret(source["name"])[source["key"]].decode()
 
     def _write(self, name, files):
         folder = self._folder / name

@@ -11,6 +11,7 @@ import yaml
 from tests.deploy.chart import CHART, ROOT
 from tests.support.binaries import require
 from tests.support.child import Child
+from tests.support.fault_proxy import FaultProxy
 from tests.support.objects import obj, pod
 from tests.support.server import Server
 from tests.support.waiting import eventually, free_port
@@ -65,16 +66,31 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
             jobs[job] = stack.enter_context(release.serve())
         denied = plane.kubeconfig(token="not-a-token")
         jobs["denied"] = stack.enter_context(Server("--kubeconfig", denied, ready=False))
+        proxy = stack.enter_context(FaultProxy(plane))
+        source = ["--kubeconfig", plane.kubeconfig(server=proxy.url), "-n", release.namespace]
+        receiver = f"127.0.0.1:{free_port()}"
+        otlp = [
+            "--otlp-http-listen",
+            receiver,
+            "--otlp-upstream",
+            f"http://127.0.0.1:{free_port()}",
+        ]
+        jobs["cut-off"] = stack.enter_context(Server(*source, "--stale-after=1s", *otlp))
+        proxy.inject(drop=True)
+        proxy.cut()
         prometheus = Prometheus(tmp_path, jobs)
         stack.callback(prometheus.process.kill)
 
         def alerts_are_as_expected():
             jobs["refused"].resolve(f"{shop}/part")
+            urllib3.request("POST", f"http://{receiver}/v1/traces", json={"resourceSpans": [{}]})
             alerts = [each["labels"] for each in prometheus.get("alerts")["alerts"]]
             assert len(prometheus.get("query", query="resolver_ready")["result"]) == len(jobs)
             assert {(each.get("job"), each["alertname"]) for each in alerts} == {
                 ("refused", "ResolverWatchForbidden"),
                 ("refused", "ResolverChainsIncomplete"),
+                ("cut-off", "ResolverStale"),
+                ("cut-off", "ResolverOtlpFailing"),
                 ("denied", "ResolverUnavailable"),
                 ("denied", "ResolverClusterNotSynced"),
             }
@@ -92,7 +108,7 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
 def test_the_rules_and_the_manual_agree_with_what_is_exported():
     otlp = ["--otlp-listen", f"127.0.0.1:{free_port()}"]
     otlp += ["--otlp-upstream", f"http://127.0.0.1:{free_port()}"]
-    with Server("--demo", *otlp) as server:
+    with Server("--demo", "--pod-info-metric", *otlp) as server:
         metrics = exported(server)
     assert {name for rule in RULES for name in METRIC.findall(rule["expr"])} <= metrics
     manual = (ROOT / "docs" / "monitoring.md").read_text()

@@ -1,6 +1,7 @@
 """The chart on a real API server, and the resolver run as its pod would be."""
 
 import base64
+import json
 import os
 import re
 import shlex
@@ -8,7 +9,7 @@ import subprocess
 
 import pytest
 
-from tests.deploy.caller import REFUSED, ask, ask_on, identity
+from tests.deploy.caller import REFUSED, ask, ask_on, export, identity
 from tests.deploy.chart import NAME
 from tests.support.binaries import require
 from tests.support.objects import deployment, obj, pod
@@ -164,3 +165,18 @@ def test_a_secret_of_kubeconfigs_names_the_clusters(plane, release, shop):
     with release.serve() as server:
         answer = server.resolve(f"{shop}/part")
     assert (answer.cluster, answer.workload.name) == ("east", "plant")
+
+
+def test_telemetry_goes_through_with_a_header_from_a_secret(plane, release, shop, upstream):
+    create_secret(plane, release.namespace, "upstream", {"headers": b"x-tenant=a,x-key=b%2Cc"})
+    release.apply(rbac=WIDGETS, otlp={"upstream": upstream.url, "headersSecret": "upstream"})
+    sent = {"k8s.namespace.name": shop, "k8s.pod.name": "part"}
+    attributes = [{"key": key, "value": {"stringValue": value}} for key, value in sent.items()]
+    body = json.dumps({"resourceSpans": [{"resource": {"attributes": attributes}}]})
+    with release.serve():
+        address = release.addresses["--otlp-http-listen"]
+        assert export(address, release.secret("-client"), body, NAME) == 200
+    ((request, headers),) = upstream.received
+    added = {each.key: each.value for each in request.resource_spans[0].resource.attributes}
+    assert added["k8s.workload.name"].string_value == "plant"
+    assert (headers["x-tenant"], headers["x-key"]) == ("a", "b,c")

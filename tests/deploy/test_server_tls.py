@@ -3,9 +3,10 @@
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from tests.deploy.caller import REFUSED, ask, ask_on, connect, identity
+from tests.deploy.caller import REFUSED, ask, ask_on, connect, export, identity
 from tests.support.loopback_tls import LoopbackTls
 from tests.support.server import Server, run_cli
+from tests.support.waiting import free_port
 
 KEY = "10.8.0.11"
 OPTIONS = {"--tls-cert": "tls.crt", "--tls-key": "tls.key", "--tls-client-ca": "ca.crt"}
@@ -98,6 +99,20 @@ def test_certificate_and_authority_rotate_with_no_restart(server, mount, old, ne
         assert ask(server, KEY, old.client | trust_new) == REFUSED
         assert ask_on(open_connection, KEY) == expected
     assert server.messages.count("loaded the new certificates") == 2
+
+
+# A client that dials an IP address sends no server name.
+@pytest.mark.parametrize("name", ["localhost", "127.0.0.1"])
+def test_otlp_over_http_is_guarded_and_rotates_alike(mount, old, new, upstream, name):
+    address = f"127.0.0.1:{free_port()}"
+    otlp = ["--otlp-http-listen", address, "--otlp-upstream", upstream.url]
+    with Server("--demo", *mount.arguments, *otlp):
+        for current, other in ((old, new), (new, old)):
+            mount.swap(current.server)
+            trust = {"ca.crt": current.client["ca.crt"]}
+            assert export(address, trust, server_name=name) == REFUSED
+            assert export(address, other.client | trust, server_name=name) == REFUSED
+            assert export(address, current.client, server_name=name) == 200
 
 
 def test_a_half_written_rotation_keeps_the_old_files(server, mount, old, new, expected):

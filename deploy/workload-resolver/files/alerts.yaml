@@ -91,6 +91,16 @@ groups:
           summary: Calls are refused, or answered without the wait that they asked for.
           description: Callers of {{ $labels.instance }} pass a limit or send malformed requests.
 
+      - alert: ResolverOtlpFailing
+        expr: >-
+          sum by (namespace, job) (rate(resolver_otlp_requests_total{outcome!~"forwarded.*"}[5m]))
+          / sum by (namespace, job) (rate(resolver_otlp_requests_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Telemetry is not reaching upstream.
+          description: "{{ $value | humanizePercentage }} of the exports fail. Their outcome label says why."
+
       - alert: ResolverSaturated
         expr: rate(process_cpu_seconds_total[5m]) > 0.85 and on (job, instance) resolver_ready
         for: 15m

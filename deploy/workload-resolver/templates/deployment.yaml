@@ -76,6 +76,7 @@ spec:
             - "--otlp-listen={{ $host }}:{{ get $ports "otlp-grpc" }}"
             - "--otlp-http-listen={{ $host }}:{{ get $ports "otlp-http" }}"
             - {{ printf "--otlp-upstream=%s" .Values.otlp.upstream | quote }}
+            - --otlp-upstream-protocol={{ .Values.otlp.protocol }}
             {{- if .Values.otlp.peerIsPod }}
             - --otlp-peer-is-pod
             {{- end }}
@@ -83,10 +84,15 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
           env:
+            {{- with .Values.otlp.headersSecret }}
+            - name: RESOLVER_OTLP_UPSTREAM_HEADER
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: headers}
+            {{- end }}
+            {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
           ports:
             {{- range $port, $number := $ports }}
             - name: {{ $port }}
