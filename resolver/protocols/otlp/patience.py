@@ -1,0 +1,82 @@
+"""Holds a batch for a pod that may be brand new, without letting hopeless keys slow every batch."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from time import monotonic
+
+from cachetools import TTLCache
+
+from resolver.core.resolver import Resolver
+from resolver.protocols.otlp.matching import is_awaited
+
+MAX_REMEMBERED = 20_000
+REMEMBER_FOR = 600.0
+BURST = 10
+"""How many waits in a row may come to nothing."""
+SHARE = 0.05
+"""After those, the share of the time that such waits may take."""
+
+Lookup = tuple[str, str]
+"""A cluster, or "" for any, and a key."""
+
+
+class Patience:
+    def __init__(
+        self, resolver: Resolver, wait: float, clock: Callable[[], float] = monotonic
+    ) -> None:
+        self._resolver = resolver
+        self._wait = wait
+        self._clock = clock
+        self._deadlines: TTLCache[Lookup, float] = TTLCache(MAX_REMEMBERED, REMEMBER_FOR, clock)
+        """Each key gets one wait, which all batches that come meanwhile share."""
+        self._allowance = BURST * wait
+        self._allowance_at = clock()
+
+    def worth_waiting(self, lookups: Collection[Lookup]) -> dict[Lookup, float]:
+        """The deadline of each key that has not yet had its chance."""
+        if not self._wait:
+            return {}
+        now, deadlines = self._clock(), {}
+        exhausted = self._refill() < self._wait
+        for lookup in lookups:
+            deadline = self._deadlines.get(lookup)
+            # Senders can invent misses, but not pods.
+            if deadline is None and (not exhausted or self._is_known(lookup)):
+                deadline = self._deadlines[lookup] = now + self._wait
+            if deadline is not None and deadline > now:
+                deadlines[lookup] = deadline
+        return deadlines
+
+    async def hold(self, deadlines: dict[Lookup, float]) -> None:
+        start, clusters = self._clock(), {cluster for cluster, _ in deadlines}
+        seconds = max(deadlines.values()) - start
+        try:
+            await asyncio.gather(*[self._settle(deadlines, each, seconds) for each in clusters])
+        finally:
+            # Also when the sender gives up first, or its waits would cost it nothing.
+            self._account(deadlines, self._clock() - start)
+
+    async def _settle(self, lookups: Collection[Lookup], cluster: str, seconds: float) -> None:
+        keys = [(key, None) for each, key in lookups if each == cluster]
+        await self._resolver.waiters.settle(keys, seconds, cluster)
+
+    def _account(self, lookups: Collection[Lookup], waited: float) -> None:
+        in_vain = False
+        for cluster, key in lookups:
+            answer = self._resolver.resolve(key, None, cluster)
+            in_vain |= answer.entry is None
+            if not is_awaited(key, answer):
+                # The next pod with this name or address gets a wait of its own.
+                self._deadlines.pop((cluster, key), None)
+        if in_vain:
+            self._allowance = max(self._refill() - waited, 0)
+
+    def _is_known(self, lookup: Lookup) -> bool:
+        cluster, key = lookup
+        return self._resolver.resolve(key, None, cluster).entry is not None
+
+    def _refill(self) -> float:
+        now = self._clock()
+        earned = (now - self._allowance_at) * SHARE
+        self._allowance, self._allowance_at = min(self._allowance + earned, BURST * self._wait), now
+        return self._allowance

@@ -1,0 +1,82 @@
+"""An export request in protobuf. Only resources are parsed; the rest stays the bytes that came."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from google.protobuf.message import DecodeError
+
+from resolver.protocols.encoding import delimited
+from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.matching import OPAQUE, Sent
+from resolver.protocols.otlp.requests import Plan, gather, require_few
+from resolver.protocols.otlp.signals import Signal
+from resolver.protocols.otlp.status import malformed
+from resolver.wire import otlp_pb2 as wire
+
+_EMPTY_VALUES = (b"", delimited(1, b""))
+_ARRAY_VALUE = 5
+
+
+class ProtobufRequest:
+    def __init__(self, signal: Signal, raw: bytes) -> None:
+        try:
+            self._message = wire.ExportRequest.FromString(raw)
+        except DecodeError:
+            raise malformed(f"the request is not OTLP {signal.name} in protobuf") from None
+        batches = self._message.batches
+        require_few(len(batches))
+        self._resources = [batch.resource for batch in batches[:]]
+        self.resources = [resource.SerializeToString() for resource in self._resources]
+
+    def edited(self, plans: Sequence[Plan]) -> bytes:
+        for resource, plan in zip(self._resources, plans, strict=True):
+            if plan.kept is not None:
+                resource.ParseFromString(plan.kept + plan.own + plan.shared)
+            elif added := plan.own + plan.shared:
+                resource.MergeFromString(added)
+        return self._message.SerializeToString()
+
+    @staticmethod
+    def read(resource: bytes) -> Sent:
+        try:
+            attributes = wire.Resource.FromString(resource).attributes
+        except DecodeError:
+            raise malformed("a resource's attributes are not valid protobuf") from None
+        return gather([(_key(each), _text(each.value)) for each in attributes[:]])
+
+    @staticmethod
+    def without(resource: bytes, keys: Collection[str]) -> bytes:
+        message = wire.Resource.FromString(resource)
+        kept = [each for each in message.attributes if _key(each) not in keys]
+        message.ClearField("attributes")
+        return wire.Resource(attributes=kept).SerializeToString() + message.SerializeToString()
+
+    @staticmethod
+    def encode(attributes: Attributes) -> bytes:
+        return b"".join(
+            [
+                delimited(1, _key_field(key) + delimited(2, _any_value(value)))
+                for key, value in attributes.items()
+            ]
+        )
+
+
+def _key(attribute: wire.Resource.Attribute) -> str:
+    return attribute.key.decode(errors="replace")
+
+
+def _text(value: wire.Resource.Value) -> str:
+    if text := value.string_value:
+        return text.decode(errors="replace")
+    return "" if value.SerializeToString() in _EMPTY_VALUES else OPAQUE
+
+
+@lru_cache(256)
+def _key_field(key: str) -> bytes:
+    return delimited(1, key.encode())
+
+
+def _any_value(value: str | list[str]) -> bytes:
+    if isinstance(value, str):
+        return delimited(1, value.encode())
+    return delimited(_ARRAY_VALUE, b"".join([delimited(1, _any_value(each)) for each in value]))

@@ -1,0 +1,65 @@
+"""What enrichment needs of an export request, whichever way it is encoded."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.matching import OPAQUE, Sent
+from resolver.protocols.otlp.signals import Signal
+from resolver.protocols.otlp.status import too_large
+
+MAX_RESOURCES = 100_000
+
+
+class Plan(NamedTuple):
+    """How to edit one resource, and for how long that holds."""
+
+    kept: bytes | None
+    """The resource without the values that are replaced, where there are any."""
+    own: bytes
+    """Encoded attributes to append. Empty if the resource stays as it is."""
+    shared: bytes
+    """More of them, as one object for all sibling pods."""
+    conditions: tuple[tuple[dict[Any, Any], object, object], ...]
+    """It holds while each of these mappings has, for that key, that very value."""
+    awaited: tuple[tuple[str, str], ...]
+    """The clusters and keys that are worth a wait."""
+    result: str
+    tally: int
+    weight: int
+    """Roughly the bytes that keeping it costs."""
+
+
+class Request(Protocol):
+    """Raises `ExportError` wherever it finds the request malformed."""
+
+    resources: list[bytes]
+
+    def __init__(self, signal: Signal, raw: bytes) -> None: ...
+
+    def edited(self, plans: Sequence[Plan]) -> bytes:
+        """The request, after one plan for each resource."""
+
+    @staticmethod
+    def read(resource: bytes) -> Sent: ...
+
+    @staticmethod
+    def without(resource: bytes, keys: Collection[str]) -> bytes: ...
+
+    @staticmethod
+    def encode(attributes: Attributes) -> bytes:
+        """In a form that can be concatenated."""
+
+
+def require_few(resources: int) -> None:
+    if resources > MAX_RESOURCES:
+        raise too_large(f"the request has over {MAX_RESOURCES} resources")
+
+
+def gather(pairs: Iterable[tuple[str, str]]) -> Sent:
+    """Receivers differ on which of a repeated key's values counts, so we trust none."""
+    sent: dict[str, str] = {}
+    for key, value in pairs:
+        if sent.setdefault(key, value) != value:
+            sent[key] = OPAQUE
+    return sent

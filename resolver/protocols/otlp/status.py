@@ -1,0 +1,110 @@
+"""Why an export failed, in terms that mean the same to a gRPC and to an HTTP sender."""
+
+from enum import IntEnum
+
+from google.protobuf.message import DecodeError
+
+from resolver.wire import otlp_pb2 as wire
+
+_RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo"
+# The message travels twice in gRPC's trailers, once escaped, and those may hold 8 KiB.
+_MAX_MESSAGE_BYTES = 1500
+_MAX_RETRY_DELAY = 86_400
+
+
+class StatusCode(IntEnum):
+    """The gRPC codes that OTLP gives a meaning."""
+
+    CANCELLED = 1
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    ABORTED = 10
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+    UNAVAILABLE = 14
+    DATA_LOSS = 15
+    UNAUTHENTICATED = 16
+
+
+# Both tables keep what may be retried apart from what may not.
+_CODE_OF_HTTP = {
+    400: StatusCode.INVALID_ARGUMENT,
+    401: StatusCode.UNAUTHENTICATED,
+    403: StatusCode.PERMISSION_DENIED,
+    404: StatusCode.UNIMPLEMENTED,
+    413: StatusCode.RESOURCE_EXHAUSTED,
+    429: StatusCode.UNAVAILABLE,
+    502: StatusCode.UNAVAILABLE,
+    503: StatusCode.UNAVAILABLE,
+    504: StatusCode.DEADLINE_EXCEEDED,
+}
+_HTTP_OF_CODE: dict[int, int] = {code: status for status, code in _CODE_OF_HTTP.items()} | {
+    StatusCode.CANCELLED: 503,
+    StatusCode.ABORTED: 503,
+    StatusCode.OUT_OF_RANGE: 503,
+    StatusCode.DATA_LOSS: 503,
+}
+RETRYABLE_HTTP = (429, 502, 503, 504)
+
+
+class ExportError(Exception):
+    def __init__(
+        self, code: int, http_status: int, message: str, retry_delay: float | None = None
+    ) -> None:
+        super().__init__(message.encode()[:_MAX_MESSAGE_BYTES].decode(errors="ignore"))
+        self.code = code
+        self.http_status = http_status
+        self.retry_delay = retry_delay and min(max(retry_delay, 0), _MAX_RETRY_DELAY)
+
+    @classmethod
+    def of_grpc(cls, code: int, message: str, retry_delay: float | None = None) -> "ExportError":
+        throttled = code == StatusCode.RESOURCE_EXHAUSTED and retry_delay is not None
+        return cls(code, 429 if throttled else _HTTP_OF_CODE.get(code, 500), message, retry_delay)
+
+    @classmethod
+    def of_http(cls, status: int, message: str, retry_delay: float | None = None) -> "ExportError":
+        code = _CODE_OF_HTTP.get(status, StatusCode.UNKNOWN)
+        if status == 429 and retry_delay is not None:
+            code = StatusCode.RESOURCE_EXHAUSTED
+        return cls(code, status, message, retry_delay if status in RETRYABLE_HTTP else None)
+
+    def retry_info(self) -> bytes:
+        info = wire.RetryInfo()
+        info.retry_delay.FromNanoseconds(round((self.retry_delay or 0) * 1e9))
+        return info.SerializeToString()
+
+    def status(self) -> bytes:
+        """As a google.rpc.Status."""
+        status = wire.Status(code=self.code, message=str(self).encode())
+        if self.retry_delay is not None:
+            status.details.add(type_url=_RETRY_INFO, value=self.retry_info())
+        return status.SerializeToString()
+
+
+def malformed(problem: str) -> ExportError:
+    return ExportError.of_http(400, problem)
+
+
+def too_large(problem: str) -> ExportError:
+    return ExportError.of_http(413, f"{problem}; send smaller batches")
+
+
+def unavailable(problem: str) -> ExportError:
+    return ExportError.of_http(503, problem)
+
+
+def retry_delay_in(status: bytes, retry_info: bytes | None) -> float | None:
+    """From a google.rpc.Status, or else from a bare RetryInfo."""
+    try:
+        for detail in wire.Status.FromString(status).details:
+            if detail.type_url == _RETRY_INFO:
+                retry_info = detail.value
+        if retry_info is None:
+            return None
+        delay = wire.RetryInfo.FromString(retry_info).retry_delay
+    except DecodeError:
+        return None
+    return delay.seconds + delay.nanos / 1e9
