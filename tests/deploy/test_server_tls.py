@@ -1,5 +1,8 @@
 """The server's own TLS: whom it lets in, and how it takes new files."""
 
+import socket
+import ssl
+
 import pytest
 from cryptography.hazmat.primitives import serialization
 
@@ -113,6 +116,32 @@ def test_otlp_over_http_is_guarded_and_rotates_alike(mount, old, new, upstream, 
             assert export(address, trust, server_name=name) == REFUSED
             assert export(address, other.client | trust, server_name=name) == REFUSED
             assert export(address, current.client, server_name=name) == 200
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_a_resumed_session_does_not_outlive_its_authority(
+    mount, old, new, upstream, tmp_path, version
+):
+    port = free_port()
+    context = ssl.create_default_context(cadata=old.client["ca.crt"].decode())
+    context.load_cert_chain(tmp_path / "old" / "client.crt", tmp_path / "old" / "client.key")
+    context.maximum_version = version
+
+    def request(session=None):
+        plain = socket.create_connection(("127.0.0.1", port), timeout=20)
+        try:
+            with context.wrap_socket(plain, server_hostname="localhost", session=session) as tls:
+                tls.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                return tls.makefile("rb").read(4), tls.session
+        except OSError:
+            return b"", None
+
+    otlp = ["--otlp-http-listen", f"127.0.0.1:{port}", "--otlp-upstream", upstream.url]
+    with Server("--demo", *mount.arguments, *otlp):
+        reply, session = request()
+        assert reply == b"HTTP"
+        mount.swap(old.server | {"ca.crt": new.server["ca.crt"]})
+        assert request(session)[0] == b""
 
 
 def test_a_half_written_rotation_keeps_the_old_files(server, mount, old, new, expected):
