@@ -75,7 +75,10 @@ def test_names_reach_traces(proxy, recipe, spans):
         # The tracer sends five spans at a time.
         for _ in range(5):
             envoy.get()
-        assert eventually(lambda: spans)[0]["tags"]["source.workload.name"] == "frontend"
+        served = eventually(
+            lambda: [span for span in spans if "downstream_cluster" in span["tags"]]
+        )
+        assert served[0]["tags"]["source.workload.name"] == "frontend"
 
 
 def test_one_lookup_serves_a_whole_connection(proxy, server):
