@@ -57,7 +57,7 @@ def _run(argv: list[str]) -> int:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {
-        name: commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        name: commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         for name, summary in _COMMANDS.items()
     }
     if not argv or argv[0] not in parsers:

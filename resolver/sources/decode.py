@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from sys import intern
 
 import orjson
@@ -31,6 +32,7 @@ _NETWORK_STATUS = ("k8s.v1.cni.cncf.io/network-status", "k8s.v1.cni.cncf.io/netw
 _READ_ANNOTATIONS = Patterns.of([_MIRROR, *_NETWORK_STATUS])
 _UNSPECIFIED = ("0.0.0.0", "::")
 _MAX_SECONDARY_ADDRESSES = 256
+_ip_of = attrgetter("ip")
 
 Wire = wire.Pod | wire.Node | wire.Service | wire.Object
 
@@ -102,12 +104,11 @@ class PodDecoder(Decoder):
         meta, status = message.metadata, message.status
         self.version = meta.resource_version
 
-        ips = _status_addresses(status.pod_ip, status.pod_ips)
-        host_ips = status.host_ips
+        ips = _pod_addresses(status)
         placement = _placement(
             message.spec.node_name,
             status.host_ip,
-            tuple([each.ip for each in host_ips]) if len(host_ips) != 1 else (host_ips[0].ip,),
+            tuple(map(_ip_of, status.host_ips[:])),
             ips if template.host_network else (),
         )
         annotations: Pairs = ()
@@ -163,7 +164,7 @@ def _annotations(meta: wire.ObjectMeta, kept: Patterns) -> Pairs:
 def _references(meta: wire.ObjectMeta) -> tuple[Reference, ...]:
     references = [
         _reference(each.api_version, each.kind, each.name, each.uid, each.controller)
-        for each in meta.owner_references
+        for each in meta.owner_references[:]
     ]
     return tuple(references if len(references) < 2 else sorted(set(references)))
 
@@ -228,12 +229,12 @@ def _addresses(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple([each for each in parsed if each and each not in _UNSPECIFIED])
 
 
-def _status_addresses(first: bytes, others: Iterable[wire.Pod.Address]) -> tuple[str, ...]:
-    texts = [first]
-    for each in others:
-        if (text := each.ip) != first:
-            texts.append(text)
-    return _addresses(map(_text, texts))
+def _pod_addresses(status: wire.Pod.PodStatus) -> tuple[str, ...]:
+    first, listed = status.pod_ip, status.pod_ips[:]
+    if len(listed) == 1 and listed[0].ip == first:
+        address = parse_address(first.decode(errors="replace"))
+        return (address,) if address and address not in _UNSPECIFIED else ()
+    return _addresses(map(_text, [first, *map(_ip_of, listed)]))
 
 
 @lru_cache(8192)
@@ -259,22 +260,26 @@ def _containers(
     """Container IDs, their containers' names, the earliest start and the latest finish."""
     names: dict[str, bytes] = {}
     running_since = finished_at = 0
+    # A slice is much cheaper than iterating over a repeated field.
     for each in (
-        *status.container_statuses,
-        *status.init_container_statuses,
-        *status.ephemeral_container_statuses,
+        status.container_statuses[:]
+        + status.init_container_statuses[:]
+        + status.ephemeral_container_statuses[:]
     ):
-        ids = [each.container_id]
+        names[_bare_id(each.container_id)] = each.name
         if each.restart_count:
-            ids.append(each.last_state.terminated.container_id)
-        for raw in ids:
-            if is_opaque_id(bare := raw.rpartition(b"://")[2].decode(errors="replace").lower()):
-                names[bare] = each.name
+            names[_bare_id(each.last_state.terminated.container_id)] = each.name
         if finished:
             finished_at = max(finished_at, each.state.terminated.finished_at.seconds)
         elif started := each.state.running.started_at.seconds:
-            running_since = min(running_since or started, started)
+            running_since = started if started < running_since else running_since or started
+    names.pop("", None)
     return tuple(names), _shared_names(tuple(names.values())), running_since, finished_at
+
+
+def _bare_id(container_id: bytes) -> str:
+    bare = container_id.rpartition(b"://")[2].lower().decode(errors="replace")
+    return bare if is_opaque_id(bare) else ""
 
 
 @lru_cache(1024)
