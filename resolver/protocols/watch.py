@@ -1,0 +1,134 @@
+"""resolver.v1's Watch: a snapshot, an end marker, then changes."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Iterator
+from itertools import count
+from time import monotonic
+
+from resolver.core.resolver import Resolver
+from resolver.protocols.handlers import Code, Method, RefusalError, Subscription
+from resolver.protocols.native import SERVICE_PATH, parse_request, require_fit
+from resolver.protocols.stats import Stats
+from resolver.protocols.turns import Turns
+from resolver.protocols.watch_entries import Change, Entries
+from resolver.protocols.watch_feed import Cursor, Feed
+from resolver.protocols.watch_snapshot import Filter
+from resolver.v1 import resolver_pb2 as pb
+
+HEARTBEAT = 5.0
+MAX_SUBSCRIBERS = 1000
+# A subscriber that stops reading keeps one message in our memory.
+_MESSAGE_BYTES = 128 * 1024
+_MAX_NAME_LENGTH = 253
+
+
+def methods(resolver: Resolver, stats: Stats) -> list[Method]:
+    return [Subscription(f"{SERVICE_PATH}Watch", Watch(resolver, stats).subscribe)]
+
+
+class Watch:
+    def __init__(self, resolver: Resolver, stats: Stats) -> None:
+        self._resolver = resolver
+        self._turns = Turns()
+        self._feeds: dict[tuple[str, bool], Feed] = {}
+        self._subscribers = 0
+        stats.gauge("watch_subscribers", "Open Watch streams.", lambda: self._subscribers)
+        self._ends = stats.counter(
+            "watch_ends", "Watch streams that have ended.", "cause", ("left", "cut_off")
+        )
+
+    async def subscribe(self, raw: bytes) -> AsyncGenerator[bytes, None]:
+        request = parse_request(pb.WatchRequest, raw)
+        self._admit(request)
+        wanted = Filter(request.node, request.namespace)
+        with self._joined(request.cluster, request.brief) as (feed, cursor):
+            written = monotonic()
+            async with contextlib.aclosing(self._steps(feed, cursor, wanted)) as steps:
+                async for messages in steps:
+                    if messages or monotonic() - written >= HEARTBEAT:
+                        for message in messages or [b""]:
+                            cursor.require_whole()
+                            yield message
+                        written = monotonic()
+                    elif cursor.snapshot is None and cursor.position == feed.log_end:
+                        await _pause(cursor, written + HEARTBEAT - monotonic())
+
+    def _admit(self, request: pb.WatchRequest) -> None:
+        if max(len(request.node), len(request.namespace)) > _MAX_NAME_LENGTH:
+            problem = f"a node or namespace has at most {_MAX_NAME_LENGTH} characters"
+            raise RefusalError(Code.INVALID_ARGUMENT, problem)
+        self._resolver.require_ready(request.cluster)
+        if request.cluster and request.cluster not in self._resolver.stores:
+            raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
+        if self._subscribers >= MAX_SUBSCRIBERS:
+            problem = f"this replica has its limit of {MAX_SUBSCRIBERS} subscribers"
+            raise RefusalError(Code.RESOURCE_EXHAUSTED, problem)
+
+    @contextlib.contextmanager
+    def _joined(self, cluster: str, brief: bool) -> Iterator[tuple[Feed, Cursor]]:
+        self._drop_ended_feeds()
+        if (feed := self._feeds.get((cluster, brief))) is None:
+            feed = Feed(Entries(self._resolver, cluster, brief), self._turns)
+            self._feeds[cluster, brief] = feed
+            self._resolver.listeners.append(feed)
+        cursor = feed.join()
+        self._subscribers += 1
+        try:
+            yield feed, cursor
+        finally:
+            self._subscribers -= 1
+            self._ends["cut_off" if cursor.cut_off else "left"] += 1
+            feed.leave(cursor, "the subscriber left")
+            self._drop_ended_feeds()
+
+    def _drop_ended_feeds(self) -> None:
+        for name in [name for name, feed in self._feeds.items() if feed.ended]:
+            self._resolver.listeners.remove(self._feeds.pop(name))
+
+    async def _steps(
+        self, feed: Feed, cursor: Cursor, wanted: Filter
+    ) -> AsyncGenerator[list[bytes], None]:
+        """The messages of each turn; often none."""
+        for number in count():
+            if not cursor.snapshot or (page := await cursor.snapshot.page(wanted, number)) is None:
+                break
+            yield _messages(page, wanted, removals=False)
+        cursor.snapshot = page = None
+        await feed.catch_up()
+        synced_at: int | None = feed.log_end
+        while True:
+            await self._turns.take()
+            messages = _messages(feed.read(cursor), wanted, removals=True)
+            if synced_at is not None and cursor.position >= synced_at:
+                messages.append(feed.entries.end_marker())
+                synced_at = None
+            yield messages
+
+
+async def _pause(cursor: Cursor, seconds: float) -> None:
+    cursor.require_whole()
+    cursor.wake.clear()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await cursor.wake.wait()
+
+
+def _messages(changes: list[Change], wanted: Filter, *, removals: bool) -> list[bytes]:
+    if not (removals or any(wanted)):
+        return _pack([change.put for change in changes])
+    pieces = []
+    for change in changes:
+        if wanted.passes(change.scopes):
+            pieces.append(change.put)
+        elif removals and wanted.passes(change.former):
+            pieces.append(change.removal())
+    return _pack(pieces)
+
+
+def _pack(pieces: list[bytes]) -> list[bytes]:
+    size = sum(map(len, pieces))
+    if size > _MESSAGE_BYTES and (half := len(pieces) // 2):
+        return _pack(pieces[:half]) + _pack(pieces[half:])
+    require_fit(size, "one entry is that large; ask for brief answers")
+    return [b"".join(pieces)] if size else []
