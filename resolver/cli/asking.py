@@ -94,4 +94,5 @@ def json_line(message: Message) -> str:
     from google.protobuf.json_format import MessageToDict
 
     fields: dict[str, Any] = MessageToDict(message, preserving_proto_field_name=True)
-    return json.dumps(fields, separators=(",", ":"))
+    # Maps come in an order that differs from run to run.
+    return json.dumps(fields, separators=(",", ":"), sort_keys=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from resolver.cli.environment import read_environment
 from resolver.cli.logs import log_as_server
+from resolver.cli.otlp_options import add_otlp_options, otlp_options
 from resolver.cli.source_options import add_source_options, load_files, names_files
 from resolver.cli.values import count, duration
 from resolver.core.errors import InputError
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_source_options(parser)
     _add_listener_options(parser)
+    add_otlp_options(parser)
     _add_tuning_options(parser)
     read_environment(action for action in parser._actions if action.dest != "help")
 
@@ -98,6 +100,7 @@ def run(args: argparse.Namespace) -> int:
         max_concurrent_calls=args.max_concurrent_calls,
         pod_info_metric=args.pod_info_metric,
     )
+    otlp = otlp_options(args, options.security)
 
     def on_ready(address: Address) -> None:
         log.info("ready on %s", address)
@@ -123,7 +126,7 @@ def run(args: argparse.Namespace) -> int:
         from resolver.sources.rules_file import load_rules
 
         rules = load_rules(args.rules)
-        app = App(options, rules, targets or load_files(args, rules, args.cluster_name))
+        app = App(options, otlp, rules, targets or load_files(args, rules, args.cluster_name))
         try:
             uvloop.run(app.run(on_ready))
         except InputError:

@@ -16,13 +16,16 @@ from resolver.core.records import Pod
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store import Store
+from resolver.protocols import envoy, inspection, mixer, watch
 from resolver.protocols.native import Native
+from resolver.protocols.pod_info import PodInfo
 from resolver.protocols.stats import Stats
 from resolver.server.admin import serve_admin
 from resolver.server.collector import tend_collector
 from resolver.server.grpc_server import add_methods, listen, new_server
 from resolver.server.latency import Latency
 from resolver.server.options import Address, ServerOptions
+from resolver.server.otlp_options import OtlpOptions
 from resolver.server.tls import Certificates
 from resolver.sources.feed import Timing
 from resolver.sources.fleet import Fleet
@@ -41,7 +44,14 @@ log = logging.getLogger(__name__)
 class App:
     """Also a `Listener`, to learn when the resolver's readiness may have changed."""
 
-    def __init__(self, options: ServerOptions, rules: Rules, source: Store | Targets) -> None:
+    def __init__(
+        self,
+        options: ServerOptions,
+        otlp: OtlpOptions | None,
+        rules: Rules,
+        source: Store | Targets,
+    ) -> None:
+        self._otlp = otlp
         self._options = options
         self._stats = Stats()
         self._latencies: dict[str, Latency] = {}
@@ -52,6 +62,8 @@ class App:
             self._resolver = Resolver(ready=False)
             timing = Timing(stale_after=options.stale_after)
             self._fleet = Fleet(self._resolver, rules, source, timing)
+        self._pod_info = PodInfo(self._resolver) if options.pod_info_metric else None
+        self._listening = False
         self._stopping = asyncio.Event()
         self._state_changed = asyncio.Event()
         self._resolver.listeners.append(self)
@@ -74,7 +86,6 @@ class App:
         async with contextlib.AsyncExitStack() as stack:
             tasks = [
                 asyncio.create_task(tend_collector(self._resolver)),
-                asyncio.create_task(self._publish_health(checker, lambda: on_ready(address))),
                 asyncio.create_task(self._await_stop()),
             ]
             if self._fleet:
@@ -83,9 +94,20 @@ class App:
             await stack.enter_async_context(
                 serve_admin(admin_socket, self._why_not_ready, self._scrape)
             )
+            await checker.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
             await server.start()
             stack.push_async_callback(server.stop, _STOP_GRACE)
+            if self._otlp:
+                from resolver.server.otlp import serve_otlp
+
+                await stack.enter_async_context(
+                    serve_otlp(self._otlp, options, certificates, self._resolver, self._stats)
+                )
             stack.callback(self._resolver.waiters.release)
+            self._listening = True
+            tasks.append(
+                asyncio.create_task(self._publish_health(checker, lambda: on_ready(address)))
+            )
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
@@ -93,11 +115,14 @@ class App:
     def _build_server(self) -> tuple[grpc.aio.Server, health.aio.HealthServicer]:
         resolver, stats = self._resolver, self._stats
         server = new_server(self._options)
-        native = Native(resolver, stats)
         self._latencies = add_methods(
             server,
             [
-                *native.methods(),
+                *Native(resolver, stats).methods(),
+                *watch.methods(resolver, stats),
+                *inspection.methods(resolver),
+                *envoy.methods(resolver, stats),
+                *mixer.methods(resolver, stats),
             ],
         )
         checker = health.aio.HealthServicer()
@@ -119,6 +144,8 @@ class App:
     def _why_not_ready(self) -> str:
         if self._stopping.is_set():
             return "stopping"
+        if not self._listening:
+            return "starting"
         return self._fleet.why_not_ready() if self._fleet and not self._resolver.ready else ""
 
     async def _publish_health(
@@ -144,6 +171,9 @@ class App:
 
     async def _scrape(self) -> AsyncIterator[bytes]:
         yield self._metrics.render()
+        if self._pod_info:
+            async for piece in self._pod_info.scrape():
+                yield piece
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

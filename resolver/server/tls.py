@@ -58,6 +58,9 @@ class Certificates:
 
         context = self._check()
         context.sni_callback = before_handshake
+        # A resumed session skips verification, and would outlive its authority.
+        context.options |= ssl.OP_NO_TICKET
+        context.num_tickets = 0
         return context
 
     def _refresh(self) -> None:

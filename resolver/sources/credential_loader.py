@@ -8,6 +8,7 @@ keeps the package's 20 MiB out of the server.
 import json
 import logging
 import os
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -95,7 +96,9 @@ def _describe(error: Exception) -> str:
     # A YAML error quotes the line at fault, which may hold a token.
     if (mark := getattr(error, "problem_mark", None)) is not None:
         return f"line {mark.line + 1}: not valid YAML"
-    return str(error) if isinstance(error, ConfigException | OSError) else f"malformed ({error})"
+    # So may the entry that the package prints when it lacks a key.
+    text = re.sub(r"\{.*\}", "...", str(error), flags=re.DOTALL)
+    return text if isinstance(error, ConfigException | OSError) else f"malformed ({text})"
 
 
 if __name__ == "__main__":

@@ -74,3 +74,9 @@ def test_names_from_the_cluster_cannot_drive_the_terminal(command, snapshot):
     output = run_cli(*command, "--snapshot", path).stdout
     assert "[red]x\\x1b[2J\\nfake\\u202e" in output
     assert output.replace("\n", "").isprintable()
+
+
+def test_json_is_the_same_on_every_run():
+    assert (
+        len({run_cli("lookup", "--demo", "10.8.0.11", "-o", "json").stdout for _ in range(3)}) == 1
+    )

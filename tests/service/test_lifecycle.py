@@ -5,6 +5,7 @@ import sys
 
 import grpc
 import pytest
+import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from resolver.v1 import resolver_pb2 as pb
@@ -50,6 +51,11 @@ def test_a_bad_kubeconfig_is_one_line_that_leaks_no_token(plane, tmp_path):
     (tmp_path / "config").write_text("users:\n- user: {token: hunter2 : : x}\n")
     line = complaint("--kubeconfig", tmp_path / "config")
     assert "line 2" in line and "hunter2" not in line
+    config = yaml.safe_load(plane.kubeconfig(token="hunter2").read_text())
+    config["users"][0]["name"] = None
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    line = complaint("--kubeconfig", tmp_path / "config")
+    assert "Expected key name" in line and "hunter2" not in line
 
 
 def test_a_port_in_use_is_never_shared(demo):
