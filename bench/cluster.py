@@ -4,7 +4,6 @@
 """
 
 import argparse
-import json
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ from tests.support.rest import Object
 DEFAULT_POD_COUNT = 20_000
 
 # Raise this when the objects change, so that older caches are not used.
-_CONTENT_VERSION = 1
+CONTENT_VERSION = 1
 _WRITERS = 6
 
 
@@ -34,14 +33,23 @@ def filled_cluster(
         yield plane
 
 
-def pod_uids(cache: Path, pod_count: int = DEFAULT_POD_COUNT) -> list[str]:
-    """Return UIDs by pod index. The server chose them, so they alone cannot be computed."""
-    uids: list[str] = json.loads((_cache_entry(cache, pod_count) / "pod-uids.json").read_text())
-    return uids
+def objects(pod_count: int) -> Iterator[Object]:
+    """The cluster as a snapshot has it, without an API server."""
+
+    def stored(manifest: Object) -> Object:
+        manifest["metadata"]["uid"] = layout.uid(manifest["metadata"]["name"])
+        return manifest
+
+    for pod in map(layout.Pod, range(pod_count)):
+        if pod.index % layout.PODS_PER_DEPLOYMENT == 0:
+            yield (owner := stored(_deployment(pod.deployment, layout.PODS_PER_DEPLOYMENT)))
+            for revision in range(1, layout.REPLICA_SETS_PER_DEPLOYMENT + 1):
+                yield (replica_set := stored(_replica_set(pod.deployment, revision, 0, owner)))
+        yield stored(pods.manifest(pod, reference_to(replica_set))) | {"status": pods.status(pod)}
 
 
-def fill(api: Api, pod_count: int = DEFAULT_POD_COUNT) -> list[str]:
-    """Create `layout.Pod(0)` onwards with their owners and nodes, and return the pods' UIDs."""
+def fill(api: Api, pod_count: int = DEFAULT_POD_COUNT) -> None:
+    """Create `layout.Pod(0)` onwards with their owners and nodes."""
     families: dict[layout.Deployment, list[layout.Pod]] = {}
     nodes: dict[layout.Node, None] = {}
     for pod in map(layout.Pod, range(pod_count)):
@@ -52,12 +60,11 @@ def fill(api: Api, pod_count: int = DEFAULT_POD_COUNT) -> list[str]:
     for node in nodes:
         api.create(_node(node))
     with ThreadPoolExecutor(_WRITERS) as writers:
-        created = writers.map(lambda family: _create_family(api, *family), families.items())
-        return [uid for uids in created for uid in uids]
+        list(writers.map(lambda family: _create_family(api, *family), families.items()))
 
 
 def _cache_entry(cache: Path, pod_count: int) -> Path:
-    entry = cache / f"cluster-v{_CONTENT_VERSION}-{pod_count}"
+    entry = cache / f"cluster-v{CONTENT_VERSION}-{pod_count}"
     if entry.exists():
         return entry
     cache.mkdir(parents=True, exist_ok=True)
@@ -69,7 +76,7 @@ def _cache_entry(cache: Path, pod_count: int) -> Path:
         # Renamed only when whole, so that an interrupted fill is never taken for a cluster.
         draft = Path(scratch) / "entry"
         draft.mkdir()
-        (draft / "pod-uids.json").write_text(json.dumps(fill(plane.api, pod_count)))
+        fill(plane.api, pod_count)
         plane.kill_api_server()
         plane.etcd.shrink()
         plane.save_state(draft / "etcd")
@@ -77,18 +84,16 @@ def _cache_entry(cache: Path, pod_count: int) -> Path:
     return entry
 
 
-def _create_family(api: Api, deployment: layout.Deployment, members: list[layout.Pod]) -> list[str]:
+def _create_family(api: Api, deployment: layout.Deployment, members: list[layout.Pod]) -> None:
     owner = api.create(_deployment(deployment, len(members)))
     newest = layout.REPLICA_SETS_PER_DEPLOYMENT
     for revision in range(1, newest):
         api.create(_replica_set(deployment, revision, 0, owner))
     reference = reference_to(api.create(_replica_set(deployment, newest, len(members), owner)))
-    uids = []
     for pod in members:
-        uids.append(api.create(pods.manifest(pod, reference))["metadata"]["uid"])
+        api.create(pods.manifest(pod, reference))
         changes = {"status": pods.status(pod)}
         api.patch("v1", "Pod", pod.namespace, pod.name, changes, subresource="status")
-    return uids
 
 
 def _node(node: layout.Node) -> Object:

@@ -12,7 +12,10 @@ PODS_PER_DEPLOYMENT = 10
 REPLICA_SETS_PER_DEPLOYMENT = 3
 DEPLOYMENTS_PER_NAMESPACE = 20
 PODS_PER_NODE = 50
+FIRST_NEWCOMER = 1_000_000
+"""The index of the first pod that a scenario adds."""
 
+_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjk2456789x")
 _FIRST_POD_IP = ipaddress.ip_address("10.64.0.1")
 _FIRST_NODE_IP = ipaddress.ip_address("198.18.0.1")  # The range set aside for benchmarks.
 
@@ -81,10 +84,35 @@ class Pod:
         return digest(container, self.index)
 
 
+@dataclass(frozen=True)
+class Newcomer(Pod):
+    """A pod that joins an existing pod's ReplicaSet and node."""
+
+    sibling: Pod
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.sibling.deployment
+
+    @property
+    def node(self) -> Node:
+        return self.sibling.node
+
+    @property
+    def name(self) -> str:
+        return f"{self.deployment.replica_set()}-{self.index}"
+
+
+def uid(name: str) -> str:
+    """For objects that no API server has named."""
+    text = digest("uid", name)
+    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:32]}"
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256("/".join(map(str, parts)).encode()).hexdigest()
 
 
 def _kubernetes_letters(hexadecimal: str) -> str:
     """Spell with the alphabet of generated names, which peers that guess from names rely on."""
-    return hexadecimal.translate(str.maketrans("0123456789abcdef", "bcdfghjk2456789x"))
+    return hexadecimal.translate(_LETTERS)

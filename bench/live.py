@@ -7,7 +7,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -22,26 +21,6 @@ PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 # Each takes the API server several milliseconds, on the cores that we are measured on.
 _CHURN_ROUNDS_PER_SECOND = 3
-_FIRST_NEWCOMER = 1_000_000
-
-
-@dataclass(frozen=True)
-class Newcomer(layout.Pod):
-    """A pod that joins an existing pod's ReplicaSet and node."""
-
-    sibling: layout.Pod
-
-    @property
-    def deployment(self) -> layout.Deployment:
-        return self.sibling.deployment
-
-    @property
-    def node(self) -> layout.Node:
-        return self.sibling.node
-
-    @property
-    def name(self) -> str:
-        return f"{self.deployment.replica_set()}-{self.index}"
 
 
 class LiveCluster:
@@ -54,7 +33,7 @@ class LiveCluster:
         self._url, self._ca = cluster["server"], cluster["certificate-authority"]
         self._token = config["users"][0]["user"]["token"]
         self.api = Api(self._url, self._ca, self._token)
-        self._newcomers = itertools.count(_FIRST_NEWCOMER)
+        self._newcomers = itertools.count(layout.FIRST_NEWCOMER)
 
     def facts(self) -> dict[str, object]:
         query = (
@@ -80,9 +59,9 @@ class LiveCluster:
         )
         return time.perf_counter() - began
 
-    def create_pod(self) -> Newcomer:
+    def create_pod(self) -> layout.Newcomer:
         """Adds a pod that has no address yet."""
-        pod = Newcomer(next(self._newcomers), layout.Pod(random.randrange(self.pod_count)))
+        pod = layout.Newcomer(next(self._newcomers), layout.Pod(random.randrange(self.pod_count)))
         owner = self.api.get("apps/v1", "ReplicaSet", pod.namespace, pod.deployment.replica_set())
         self.api.create(pods.manifest(pod, reference_to(owner)))
         return pod

@@ -61,13 +61,16 @@ class Program:
             self.seconds_to_ready = time.perf_counter() - began
             self.cpu_to_ready = self.cpu()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._process.poll() is None:
             self._process.kill()
             self._process.wait()
@@ -81,6 +84,11 @@ class Program:
         """Seconds so far, with those of its children, ended or not."""
         family = [self._process, *self._process.children(recursive=True)]
         return sum(sum(each.cpu_times()[:4]) for each in family)
+
+    def thread_cpu(self) -> float:
+        """Seconds so far of its living threads, which are counted far more finely."""
+        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
     def peak_mib(self) -> float:
         return self._status("VmHWM")

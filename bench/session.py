@@ -15,6 +15,9 @@ from bench.live import LiveCluster
 from bench.load import lookups
 from bench.load.generator import Load, Work, saturate
 from bench.programs import Resolver
+from bench.replay.control import Replay
+from bench.replay.objects import Factory
+from bench.replay.scripts import Objects
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -53,6 +56,9 @@ class Session(ExitStack):
 
     def resolver(self, *arguments: object, **options: object) -> Resolver:
         return Resolver("--kubeconfig", self.cluster.kubeconfig, *arguments, **options)
+
+    def replay(self, objects: Callable[[Factory], Objects]) -> Replay:
+        return Replay(self.options.cache, objects)
 
     def churning(self) -> AbstractContextManager[None]:
         return nullcontext() if self.options.kubeconfig else self.cluster.churning()

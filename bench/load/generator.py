@@ -19,6 +19,7 @@ from bench.figures import Failure, percentile
 from bench.load.link import Link
 
 _SILENCE = 60.0
+_MAX_BACKLOG = 1.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,14 @@ def paced(port: int, work: Work, rate: float, until: float | Callable[[], bool])
     """Sends on a schedule. Latency counts from when a request was due, so no stall can hide."""
     done = until if callable(until) else _after(until)
     return _drive(port, work, _endless(work), done, 1 / rate)
+
+
+def exchange(link: Link, body: bytes) -> bytes:
+    """Sends one request, and waits for its reply."""
+    link.submit(None, body)
+    while not (poll([link]) and (replies := link.receive())):
+        pass
+    return replies[0][1]
 
 
 def poll(links: Sequence[Link], timeout: float | None = None) -> list[Link]:
@@ -133,8 +142,8 @@ def _drive(
                         samples.append((index, reply))
                         next_sample = now + work.sample_interval
             now = perf_counter()
-            # What fell due during a stall is still sent.
-            if done() and (due > now or not interval or now - due > _SILENCE / 60):
+            # What fell due during a stall is still sent, unless the server cannot catch up.
+            if done() and (due > now or not interval or now - due > _MAX_BACKLOG):
                 due = inf
         seconds, cpu = now - began, time.process_time() - cpu
     for index, reply in samples:

@@ -2,14 +2,15 @@
 
 import ipaddress
 import random
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from bench import layout
-from bench.figures import expect
+from bench.figures import Failure, expect
 from bench.load.frames import message
-from bench.load.generator import Work
+from bench.load.generator import Work, exchange
 from bench.load.http2 import Calls, Stream
 from resolver.v1 import resolver_pb2 as pb
 
@@ -27,10 +28,12 @@ class Key(NamedTuple):
     """Empty for a miss."""
     workload: str = ""
     kind: str = ""
+    outcome: int = pb.OUTCOME_UNKNOWN
 
     @classmethod
     def of(cls, pod: layout.Pod) -> "Key":
-        return cls(pod.ip, pod.namespace, pod.name, pod.deployment.name, "Deployment")
+        workload = pod.deployment.name
+        return cls(pod.ip, pod.namespace, pod.name, workload, "Deployment", pb.OUTCOME_POD)
 
 
 @cache
@@ -52,18 +55,18 @@ def groups(keys: Sequence[Key], size: int) -> list[list[Key]]:
 
 def check_answer(key: Key, answer: pb.Answer) -> None:
     workload = answer.workload
-    found = Key(key.text, workload.namespace, answer.pod.name, workload.name, workload.kind)
-    expect(f"the answer for {key.text}", found, key)
-    outcome = pb.OUTCOME_POD if key.pod else pb.OUTCOME_UNKNOWN
-    expect(f"the outcome for {key.text}", answer.outcome, outcome)
+    names = workload.namespace, answer.pod.name, workload.name, workload.kind
+    expect("the answer", Key(key.text, *names, answer.outcome), key)
     expect(f"`incomplete` for {key.text}", answer.incomplete, False)
 
 
-def resolve(keys: Sequence[Key], check: Callable = check_answer) -> Work:
+def resolve(keys: Sequence[Key]) -> Work:
     return Work(
         partial(Calls, path=f"{SERVICE}Resolve"),
         [message(pb.ResolveRequest(key=key.text).SerializeToString()) for key in keys],
-        lambda index, reply: check(keys[index], pb.ResolveResponse.FromString(reply[5:]).answer),
+        lambda index, reply: check_answer(
+            keys[index], pb.ResolveResponse.FromString(reply[5:]).answer
+        ),
     )
 
 
@@ -98,3 +101,24 @@ def batch(keys: Sequence[Key], *, brief: bool = False) -> Work:
         depth=2,
         sample_interval=0.05,
     )
+
+
+class Asker(Calls):
+    """Asks for one key at a time."""
+
+    def __init__(self, port: int) -> None:
+        super().__init__(port, f"{SERVICE}Resolve")
+
+    def resolve(self, key: str) -> pb.Answer:
+        reply = exchange(self, message(pb.ResolveRequest(key=key).SerializeToString()))
+        return pb.ResolveResponse.FromString(reply[5:]).answer
+
+    def await_pod(self, key: Key, *, ended: bool = False) -> None:
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            answer = self.resolve(key.text)
+            if answer.pod.name and not answer.incomplete and answer.ended == ended:
+                return check_answer(key, answer)
+            # Asking without a pause would take time from the events that we wait for.
+            time.sleep(0.0005)
+        raise Failure(f"a change to {key.pod} never showed; the answer is still: {answer}")
