@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
-from itertools import count
 from time import monotonic
 
 from resolver.core.resolver import Resolver
@@ -90,10 +89,10 @@ class Watch:
         self, feed: Feed, cursor: Cursor, wanted: Filter
     ) -> AsyncGenerator[list[bytes], None]:
         """The messages of each turn; often none."""
-        for number in count():
-            if not cursor.snapshot or (page := await cursor.snapshot.page(wanted, number)) is None:
-                break
-            yield _messages(page, wanted, removals=False)
+        start = 0
+        while cursor.snapshot and (page := await cursor.snapshot.page(wanted, start)):
+            start = page.end
+            yield _messages(page.changes, wanted, removals=False)
         cursor.snapshot = page = None
         await feed.catch_up()
         synced_at: int | None = feed.log_end

@@ -95,12 +95,12 @@ class Entries:
         scopes = _answer_scopes(answer)
         groups = {encode(answer, self._brief): pb.WatchPorts()}
         for port in _ports_of(claimants) if form_of(key) is Form.ADDRESS else ():
+            # A node can have hundreds. What changes meanwhile is sent again afterwards.
+            await asyncio.sleep(0)
             other = self._resolve(f"[{key}]:{port}")
             if (encoded := encode(other, self._brief)) not in groups:
                 groups[encoded] = entry.ports.add(answer=as_message(other, self._brief))
                 scopes += _answer_scopes(other)
-                # A node can have hundreds. What changes meanwhile is sent again afterwards.
-                await asyncio.sleep(0)
             groups[encoded].numbers.append(port)
         put = pb.WatchResponse(entries=[entry]).SerializeToString()
         return Change((key,), put, scopes, rivals)

@@ -55,9 +55,12 @@ class Feed:
         return self._log_start + len(self._log)
 
     def join(self) -> Cursor:
-        """Shares a snapshot that is still being read, and the changes since it began."""
+        """Shares a snapshot that is still being read, and the changes since it began.
+
+        So there is one at most, however many subscribers are stuck in it.
+        """
         reading = next((each for each in self.cursors if each.snapshot), None)
-        if reading and reading.snapshot and self._log_bytes < MAX_LOG_BYTES // 4:
+        if reading and reading.snapshot:
             cursor = Cursor(reading.position, reading.snapshot)
         else:
             cursor = Cursor(self.log_end, Snapshot(self.entries, self._turns))

@@ -6,6 +6,7 @@ them, before the end marker, and put right whatever moved meanwhile.
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -38,37 +39,50 @@ def weight(changes: Sequence[Change]) -> int:
     return sum(len(change.put) for change in changes) + _CHANGE_OVERHEAD * len(changes)
 
 
+class Page(NamedTuple):
+    changes: list[Change]
+    end: int
+    """Where the next one starts."""
+
+
 class Snapshot:
     def __init__(self, entries: Entries, turns: Turns) -> None:
         self._entries = entries
         self._turns = turns
-        self._keys: list[str] | None = None
-        """Those that are not one pod's alone."""
-        self._pods: dict[Filter, list[Entry]] = {}
-        self._pages: LRUCache[tuple[Filter, int], list[Change]] = LRUCache(
-            _SHARED_BYTES, lambda page: min(weight(page), _SHARED_BYTES)
+        self._keys: list[str] = []
+        """Those that are not one pod's alone. Their pages come first, the same for any filter."""
+        self._pods: list[Entry] | None = None
+        self._shared: LRUCache[int, Page] = LRUCache(
+            _SHARED_BYTES, lambda page: min(weight(page.changes), _SHARED_BYTES)
         )
         self._busy = asyncio.Lock()
 
-    async def page(self, wanted: Filter, number: int) -> list[Change] | None:
-        """None after the last. The pages of keys come first, and are the same for any filter."""
+    async def page(self, wanted: Filter, start: int) -> Page | None:
+        """None after the last."""
         async with self._busy:
             await self._turns.take()
-            if self._keys is None:
+            if self._pods is None:
                 self._keys = await self._list_keys()
-            key_pages = -(-len(self._keys) // PAGE)
-            name = (Filter() if number < key_pages else wanted, number)
-            if (page := self._pages.get(name)) is not None:
-                return page
-            if number < key_pages:
-                page = [await self._entries.of_key(key) for key in self._keys[_slice(number)]]
-            else:
-                if wanted not in self._pods:
-                    self._pods[wanted] = await self._list_pods(wanted)
-                pods = self._pods[wanted][_slice(number - key_pages)]
-                page = list(map(self._entries.of_pod, pods))
-            self._pages[name] = page
-            return page or None
+                self._pods = [pod for store in self._entries.stores for pod in store.pods.values()]
+            first = start - len(self._keys)
+            if first >= len(self._pods):
+                return None
+            if first >= 0 and any(wanted):
+                return self._filtered(self._pods[first : first + _SCAN], wanted, start)
+            if (page := self._shared.get(start)) is None:
+                if first < 0:
+                    keys = self._keys[start : start + PAGE]
+                    changes = [await self._entries.of_key(key) for key in keys]
+                else:
+                    changes = list(map(self._entries.of_pod, self._pods[first : first + PAGE]))
+                page = self._shared[start] = Page(changes, start + len(changes))
+            return page
+
+    def _filtered(self, pods: list[Entry], wanted: Filter, start: int) -> Page:
+        passing = (i for i, entry in enumerate(pods) if wanted.passes((scope_of(entry.pod),)))
+        found = list(islice(passing, PAGE + 1))
+        scanned = found[PAGE] if len(found) > PAGE else len(pods)
+        return Page([self._entries.of_pod(pods[i]) for i in found[:PAGE]], start + scanned)
 
     async def _list_keys(self) -> list[str]:
         claimant, found = self._entries.claimant, list[str]()
@@ -78,17 +92,3 @@ class Snapshot:
                 await self._turns.take()
                 found += [k for k in keys[start : start + _SCAN] if type(claimant(k)) is not Entry]
         return list(dict.fromkeys(found))
-
-    async def _list_pods(self, wanted: Filter) -> list[Entry]:
-        pods = [entry for store in self._entries.stores for entry in store.pods.values()]
-        if not any(wanted):
-            return pods
-        found: list[Entry] = []
-        for start in range(0, len(pods), _SCAN):
-            await self._turns.take()
-            found += [e for e in pods[start : start + _SCAN] if wanted.passes((scope_of(e.pod),))]
-        return found
-
-
-def _slice(page: int) -> slice:
-    return slice(page * PAGE, (page + 1) * PAGE)

@@ -99,6 +99,21 @@ async def test_a_subscriber_that_stops_reading_is_cut_off_and_delays_no_other(mo
 
 
 @on_a_loop
+async def test_subscribers_that_are_stuck_in_a_snapshot_hold_only_one():
+    store, watch = serving([numbered(index) for index in range(200)])
+    streams = [watch.subscribe(b"") for _ in range(5)]
+    for index, stream in enumerate(streams):
+        await anext(stream)
+        store.put(o.record(numbered(200 + index)))
+        await rounds(10)
+    feed = store.listeners[0].listeners[-1]
+    assert len({cursor.snapshot for cursor in feed.cursors}) == 1
+    late = Subscriber(watch)
+    await settle(late)
+    assert workload_of(late.table["10.1.0.204"]) == "Pod/pod-204"
+
+
+@on_a_loop
 async def test_a_flood_of_changes_becomes_a_new_snapshot(monkeypatch):
     monkeypatch.setattr(watch_feed, "MAX_NOTED_KEYS", 20)
     store, watch = serving([])
