@@ -42,8 +42,12 @@ def indexed_headers(count: int) -> bytes:
     return bytes(0x80 | 61 + age for age in range(count, 0, -1))
 
 
+def prefix(size: int, *, compressed: bool = False) -> bytes:
+    return bytes([compressed]) + size.to_bytes(4)
+
+
 def message(body: bytes) -> bytes:
-    return b"\0" + len(body).to_bytes(4) + body
+    return prefix(len(body)) + body
 
 
 def split_messages(data: bytes) -> tuple[list[bytes], bytes]:

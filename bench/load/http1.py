@@ -8,10 +8,11 @@ from bench.load.link import Link
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
 
 
-def request(method: str, path: str, headers: dict[str, str], body: bytes = b"") -> bytes:
-    headers = {"Host": "localhost", "Content-Length": str(len(body)), **headers}
-    lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
-    return "\r\n".join([*lines, "", ""]).encode() + body
+def post(path: str, size: int, headers: dict[str, str]) -> bytes:
+    """A request's head."""
+    headers = {"Host": "localhost", "Content-Length": str(size), **headers}
+    lines = [f"POST {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+    return "\r\n".join([*lines, "", ""]).encode()
 
 
 def split_message(data: bytes | bytearray) -> tuple[bytes, int] | None:

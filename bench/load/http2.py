@@ -10,11 +10,11 @@ from bench.load.link import Link
 
 
 class _Http2(Link):
-    def __init__(self, port: int, path: str) -> None:
+    def __init__(self, port: int, path: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(port)
         self._path = path
-        headers = {":method": "POST", ":scheme": "http", ":path": path}
-        headers |= {":authority": "localhost", "content-type": "application/grpc", "te": "trailers"}
+        line = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
+        headers = line | {"content-type": "application/grpc", "te": "trailers"} | (headers or {})
         self._headers = frames.literal_headers(headers, indexed=True)
         self._later_headers = frames.indexed_headers(len(headers))
         self._stream = -1
@@ -112,8 +112,8 @@ class _Http2(Link):
 class Calls(_Http2):
     """A call for each request. A reply is all its messages, with their prefixes."""
 
-    def __init__(self, port: int, path: str) -> None:
-        super().__init__(port, path)
+    def __init__(self, port: int, path: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(port, path, headers)
         self._calls: dict[int, list] = {}
 
     def submit(self, tag: object, body: bytes) -> None:

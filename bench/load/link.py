@@ -1,5 +1,6 @@
 """One connection of the load generator."""
 
+import mmap
 import socket
 
 from bench.figures import Failure
@@ -10,12 +11,13 @@ _BUFFER_BYTES = 4 << 20
 class Link:
     """Requests go in with a tag, and replies come out with it. It never blocks."""
 
-    def __init__(self, port: int, source: str = "127.0.0.1") -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), source_address=(source, 0))
+    def __init__(self, port: int, host: str = "127.0.0.1", source: str = "127.0.0.1") -> None:
+        self.socket = socket.create_connection((host, port), source_address=(source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.setblocking(False)
         self.unsent: list[bytes | memoryview] = []
-        self._buffer = memoryview(bytearray(_BUFFER_BYTES))
+        # Unlike a bytearray, this costs nothing until it is written to.
+        self._buffer = memoryview(mmap.mmap(-1, _BUFFER_BYTES, mmap.MAP_PRIVATE))
         self._filled = 0
 
     def fileno(self) -> int:

@@ -1,6 +1,18 @@
 """Each scenario is a function that takes the session and yields figures."""
 
-from bench.scenarios import baseline, calls, change, commands, copies, overhead, size, stalls, start
+from bench.scenarios import (
+    baseline,
+    calls,
+    change,
+    commands,
+    copies,
+    envoy,
+    otlp,
+    overhead,
+    size,
+    stalls,
+    start,
+)
 
 SCENARIOS = {
     "baseline": baseline.baseline,
@@ -10,6 +22,10 @@ SCENARIOS = {
     "stream": calls.stream,
     "unary": calls.unary,
     "mesh": calls.mesh_calls,
+    "envoy": envoy.recipes,
+    "otlp-grpc": otlp.over_grpc,
+    "otlp-http": otlp.over_http,
+    "otlp-http-to-grpc": otlp.from_http_to_grpc,
     "metrics": overhead.metrics,
     "watch": copies.watch,
     "replica": copies.replica,

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from bench import empty
+from bench import empty, sink
 from bench.figures import Failure, Figure, Other
 from bench.load import lookups
 from bench.load.generator import Work, saturate
 from bench.session import Session, busy, middle
+from bench.workers import Worker
 
 
 def baseline(session: Session) -> Iterator[Figure]:
@@ -29,8 +30,9 @@ def baseline(session: Session) -> Iterator[Figure]:
     h2load = Other("driven by h2load", median(results["h2load"])) if "h2load" in results else None
     session.empty_rate = h2load.value if h2load else load.rate
     yield Figure("Empty grpcio handler", load.rate, "calls/s", h2load, note=busy(load))
-    ceiling = load.units / load.generator_cpu
-    yield Figure("Generator's ceiling", ceiling, "calls/s", note="calls per second of its own CPU")
+    with Worker(sink.serve) as server:
+        ceiling = saturate(server.receive()["grpc"], work, session.seconds / 2)
+    yield Figure("Generator into the built-in sink", ceiling.rate, "calls/s", note=busy(ceiling))
 
 
 def _h2load(port: int, work: Work, body: Path, calls: int) -> float:
