@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from resolver.core.resolver import Resolver
@@ -42,7 +43,9 @@ async def serve_otlp(
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
         if otlp.grpc_listen:
-            server = new_server(options, otlp.max_request_bytes)
+            # gRPC's own limit on calls refuses with a status that makes senders drop their data.
+            unlimited = replace(options, max_concurrent_calls=2**31 - 1)
+            server = new_server(unlimited, otlp.max_request_bytes)
             add_services(server, proxy, otlp)
             address = listen(server, otlp.grpc_listen, "--otlp-listen", certificates)
             await server.start()

@@ -11,6 +11,7 @@ from resolver.protocols.otlp.matching import is_awaited
 
 MAX_REMEMBERED = 20_000
 REMEMBER_FOR = 600.0
+MAX_KEYS_PER_BATCH = 2000
 BURST = 10
 """How many waits in a row may come to nothing."""
 SHARE = 0.05
@@ -30,7 +31,8 @@ class Patience:
         self._deadlines: TTLCache[Lookup, float] = TTLCache(MAX_REMEMBERED, REMEMBER_FOR, clock)
         """Each key gets one wait, which all batches that come meanwhile share."""
         self._allowance = BURST * wait
-        self._allowance_at = clock()
+        """For how many more seconds batches may be held in vain."""
+        self._allowance_at = self._charged_until = clock()
 
     def worth_waiting(self, lookups: Collection[Lookup]) -> dict[Lookup, float]:
         """The deadline of each key that has not yet had its chance."""
@@ -45,6 +47,8 @@ class Patience:
                 deadline = self._deadlines[lookup] = now + self._wait
             if deadline is not None and deadline > now:
                 deadlines[lookup] = deadline
+                if len(deadlines) == MAX_KEYS_PER_BATCH:
+                    break
         return deadlines
 
     async def hold(self, deadlines: dict[Lookup, float]) -> None:
@@ -54,13 +58,13 @@ class Patience:
             await asyncio.gather(*[self._settle(deadlines, each, seconds) for each in clusters])
         finally:
             # Also when the sender gives up first, or its waits would cost it nothing.
-            self._account(deadlines, self._clock() - start)
+            self._account(deadlines, start)
 
     async def _settle(self, lookups: Collection[Lookup], cluster: str, seconds: float) -> None:
         keys = [(key, None) for each, key in lookups if each == cluster]
         await self._resolver.waiters.settle(keys, seconds, cluster)
 
-    def _account(self, lookups: Collection[Lookup], waited: float) -> None:
+    def _account(self, lookups: Collection[Lookup], start: float) -> None:
         in_vain = False
         for cluster, key in lookups:
             answer = self._resolver.resolve(key, None, cluster)
@@ -69,7 +73,9 @@ class Patience:
                 # The next pod with this name or address gets a wait of its own.
                 self._deadlines.pop((cluster, key), None)
         if in_vain:
-            self._allowance = max(self._refill() - waited, 0)
+            # Batches that waited side by side pay once, or one busy sender would use it all up.
+            since, self._charged_until = max(start, self._charged_until), self._clock()
+            self._allowance = max(self._refill() - (self._charged_until - since), 0)
 
     def _is_known(self, lookup: Lookup) -> bool:
         cluster, key = lookup

@@ -1,5 +1,6 @@
 """Enriches an export and passes it on. It keeps no queue: upstream's answer is the sender's."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -19,6 +20,7 @@ Headers = Sequence[tuple[str, str]]
 
 # What an open call costs beyond its bytes, so that tiny requests are bounded too.
 _CALL_BYTES = 16 * 1024
+_RESOURCES_PER_TURN = 500
 _OUTCOMES = (
     *("forwarded", "forwarded_unenriched", "upstream_retryable", "upstream_permanent"),
     *("malformed", "too_large", "overloaded", "not_ready"),
@@ -84,12 +86,12 @@ class Proxy:
                     from resolver.protocols.otlp.transcode import to_protobuf
 
                     raw, is_json = to_protobuf(signal, raw), False
-                body = self._enrich(signal, raw, is_json, peer, may_wait=True)
+                body = await self._enrich(signal, raw, is_json, peer, may_wait=True)
                 while isinstance(body, dict):
                     await self._patience.hold(body)
                     # Others have grown meanwhile, and this one is about to.
                     self.admit(0)
-                    body = self._enrich(signal, raw, is_json, peer, may_wait=False)
+                    body = await self._enrich(signal, raw, is_json, peer, may_wait=False)
             except NotReadyError as error:
                 self._outcomes["not_ready"] += 1
                 raise unavailable(str(error)) from None
@@ -124,7 +126,7 @@ class Proxy:
             self._outcomes["upstream_retryable" if retryable else "upstream_permanent"] += 1
             raise
 
-    def _enrich(
+    async def _enrich(
         self, signal: Signal, raw: bytes, is_json: bool, peer: str, *, may_wait: bool
     ) -> bytes | dict[Lookup, float] | None:
         """The new request, or the keys to wait for first, or None if it would grow too much.
@@ -141,6 +143,8 @@ class Proxy:
                 return None
             plans.append(plan)
             awaited += plan.awaited
+            if not len(plans) % _RESOURCES_PER_TURN:
+                await asyncio.sleep(0)
         if awaited and may_wait and (deadlines := self._patience.worth_waiting(set(awaited))):
             return deadlines
         results, tallies = self._results, self._tallies
