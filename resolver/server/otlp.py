@@ -4,15 +4,14 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from resolver.core.resolver import Resolver
 from resolver.protocols.otlp.proxy import Proxy
 from resolver.protocols.stats import Stats
-from resolver.server.grpc_server import listen, new_server
+from resolver.server.grpc_server import listen
 from resolver.server.options import ServerOptions
-from resolver.server.otlp_grpc import add_services
+from resolver.server.otlp_grpc import new_otlp_server
 from resolver.server.otlp_http import start_http
 from resolver.server.otlp_options import OtlpOptions
 from resolver.server.otlp_upstream import open_upstream
@@ -43,10 +42,7 @@ async def serve_otlp(
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
         if otlp.grpc_listen:
-            # gRPC's own limit on calls refuses with a status that makes senders drop their data.
-            unlimited = replace(options, max_concurrent_calls=2**31 - 1)
-            server = new_server(unlimited, otlp.max_request_bytes)
-            add_services(server, proxy, otlp)
+            server = new_otlp_server(proxy, otlp, options)
             address = listen(server, otlp.grpc_listen, "--otlp-listen", certificates)
             await server.start()
             stops.append(partial(server.stop, grace))

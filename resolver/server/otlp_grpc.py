@@ -1,5 +1,6 @@
 """Receives OTLP over gRPC."""
 
+import asyncio
 from typing import Any
 from urllib.parse import unquote
 
@@ -7,33 +8,87 @@ import grpc
 
 from resolver.protocols.otlp.proxy import Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
-from resolver.protocols.otlp.status import ExportError
+from resolver.protocols.otlp.status import ExportError, malformed
 from resolver.server.grpc_server import Context
+from resolver.server.options import ServerOptions
 from resolver.server.otlp_options import OtlpOptions
 from resolver.server.otlp_upstream import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 
 _STATUS = {status.value[0]: status for status in grpc.StatusCode}
+_READS_AT_ONCE = 4
+_TURN = 0.25
+_UNREAD_BYTES_PER_CALL = 512 * 1024
 
 
-def add_services(server: grpc.aio.Server, proxy: Proxy, options: OtlpOptions) -> None:
+class _Reader:
+    """gRPC gives a message's size only with the whole message, so only a few are read at once.
+
+    Flow control holds the others back at their senders.
+    """
+
+    def __init__(self) -> None:
+        self._turns = asyncio.Semaphore(_READS_AT_ONCE)
+        self._loop = asyncio.get_running_loop()
+
+    async def read(self, context: Context) -> bytes:
+        await self._turns.acquire()
+        ended = False
+
+        def end_turn() -> None:
+            nonlocal ended
+            if not ended:
+                ended = True
+                self._turns.release()
+
+        # A slow sender reads on, but keeps no one else waiting.
+        timer = self._loop.call_later(_TURN, end_turn)
+        try:
+            request = await context.read()
+        finally:
+            timer.cancel()
+            end_turn()
+        if not isinstance(request, bytes):
+            raise malformed("the call has no request")
+        return request
+
+
+def new_otlp_server(proxy: Proxy, otlp: OtlpOptions, options: ServerOptions) -> grpc.aio.Server:
+    """It has no limit on calls, as gRPC refuses those with a status that makes senders give up."""
+    never = 2**31 - 1
+    age = min(int(options.max_connection_age * 1000) or never, never)
+    server = grpc.aio.server(
+        options=[
+            ("grpc.so_reuseport", 0),
+            ("grpc.max_connection_age_ms", age),
+            ("grpc.keepalive_time_ms", 60_000),
+            ("grpc.keepalive_permit_without_calls", 1),
+            ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+            ("grpc.max_receive_message_length", otlp.max_request_bytes),
+            # The probe would widen each call's window until it holds a whole message.
+            ("grpc.http2.bdp_probe", 0),
+            ("grpc.http2.lookahead_bytes", _UNREAD_BYTES_PER_CALL),
+        ]
+    )
+    reader = _Reader()
     server.add_generic_rpc_handlers(
         [
             grpc.method_handlers_generic_handler(
-                signal.service, {"Export": _handler(signal, proxy, options)}
+                signal.service, {"Export": _handler(signal, reader, proxy, otlp)}
             )
             for signal in SIGNALS
         ]
     )
+    return server
 
 
-def _handler(signal: Signal, proxy: Proxy, options: OtlpOptions) -> Any:
+def _handler(signal: Signal, reader: _Reader, proxy: Proxy, options: OtlpOptions) -> Any:
     names, peer_is_pod = options.forwarded_headers, options.peer_is_pod
 
-    async def export(request: bytes, context: Context) -> bytes:
+    async def export(_: object, context: Context) -> bytes:
         peer = _address(context.peer()) if peer_is_pod else ""
         headers: Headers = forwarded(context.invocation_metadata() or (), names) if names else ()
         try:
-            return await proxy.export(signal, request, False, peer, headers)
+            return await proxy.export(signal, await reader.read(context), False, peer, headers)
         except ExportError as error:
             code, message = _STATUS[error.code], str(error)
             trailers = [(STATUS_TRAILER, error.status())]
@@ -45,7 +100,8 @@ def _handler(signal: Signal, proxy: Proxy, options: OtlpOptions) -> Any:
         context.set_trailing_metadata(tuple(trailers))
         return b""
 
-    return grpc.unary_unary_rpc_method_handler(export)
+    # The same on the wire as a unary method, but gRPC leaves the reading to us.
+    return grpc.stream_unary_rpc_method_handler(export)
 
 
 def _address(peer: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import time
+import traceback
 import zlib
 from collections.abc import Collection, Iterable
 from email.utils import parsedate_to_datetime
@@ -147,6 +148,8 @@ class _Http:
             raise ExportError.of_http(504, "the upstream did not answer in time") from None
         except aiohttp.ClientError as error:
             self._failures.note(str(error))
+            # aiohttp's frames refer to the error, and that cycle would keep the body in memory.
+            traceback.clear_frames(error.__traceback__)
             raise unavailable(_UNREACHABLE) from None
         if 200 <= response.status < 300:
             return read_response(signal, response.content_type, reply) if reply else b""

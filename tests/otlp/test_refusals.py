@@ -14,7 +14,7 @@ from grpc import StatusCode as Code
 from resolver.core.resolver import Resolver
 from resolver.protocols.otlp.status import ExportError
 from tests.otlp.inline import Inline
-from tests.otlp.messages import JSON, PROTOBUF, attributes, traces
+from tests.otlp.messages import JSON, PROTOBUF, SERVICES, attributes, traces
 from tests.otlp.wire import CHECKOUT, Proxied, Sink
 from tests.support.waiting import eventually, free_port
 
@@ -95,6 +95,29 @@ def test_a_sender_that_leaves_mid_body_holds_nothing(pipelines):
     eventually(lambda: server.metric("resolver_otlp_bytes_in_flight") == 0)
     assert sink.received.empty()
     assert "Traceback" not in server.log
+
+
+def test_grpc_senders_that_stall_keep_no_one_else_waiting(pipelines):
+    server, sink = pipelines["grpc"]
+    leave = threading.Event()
+
+    def nothing():
+        leave.wait(30)
+        yield from ()
+
+    with grpc.insecure_channel(f"127.0.0.1:{server.grpc_port}") as channel:
+        path = f"/{SERVICES['traces']}/Export"
+        stalled = [channel.stream_unary(path).future(nothing()) for _ in range(6)]
+        assert channel.unary_unary(path)(RAW, timeout=20) == b""
+        leave.set()
+        assert {each.code() for each in stalled} == {Code.INVALID_ARGUMENT}
+    assert sink.received.qsize() == 1
+
+
+def test_a_grpc_request_larger_than_its_window(pipelines):
+    server, sink = pipelines["grpc"]
+    assert server.call(traces(CHECKOUT, name="x" * 900_000)) == b""
+    assert sink.take().request.ByteSize() > 900_000
 
 
 def test_before_the_first_sync():
