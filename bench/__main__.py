@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     names = f"of {', '.join(SCENARIOS)}; baseline always runs"
     add("--only", type=_names, default=list(SCENARIOS), metavar="NAME,...", help=names)
     add("--runs", type=_count, default=3, metavar="N", help="to take the median of (3)")
-    add("--seconds", type=_seconds, default=2.0, metavar="S", help="of load in each run (2)")
+    add("--seconds", type=_seconds, default=1.5, metavar="S", help="of load in each run (1.5)")
     pods = f"the targets are for {DEFAULT_POD_COUNT}; every other size changes in proportion"
     add("--pods", type=_count, default=DEFAULT_POD_COUNT, metavar="N", help=pods)
     for option, default, purpose in (

@@ -20,9 +20,7 @@ class Collector(Program):
     It does our job: it follows real owners, and answers a sender only after the upstream has.
     """
 
-    def __init__(
-        self, binary: Path, kubeconfig: Path, upstream: str = "127.0.0.1:1", protocol: str = "grpc"
-    ) -> None:
+    def __init__(self, binary: Path, kubeconfig: Path, upstream: str, protocol: str) -> None:
         self.otlp_ports = {"grpc": free_port(), "http": free_port()}
         listeners = {key: {"endpoint": f"127.0.0.1:{at}"} for key, at in self.otlp_ports.items()}
         exporter = f"otlp_{protocol}"

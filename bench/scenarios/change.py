@@ -98,7 +98,9 @@ def turnover(session: Session) -> Iterator[Figure]:
         total, quarter = sum(map(len, waves)), _WAVES // 4
         early = Other(f"after {total // 4:,}", max(memory[:quarter]))
         name = f"Memory after {total:,} pods have come and gone"
-        yield Figure(name, max(memory[-quarter:]), "MiB", early, at_most=1.1)
+        quarters = [max(memory[start : start + quarter]) for start in range(0, _WAVES, quarter)]
+        note = "by quarter: " + ", ".join(f"{each:.0f}" for each in quarters)
+        yield Figure(name, quarters[-1], "MiB", early, at_most=1.1, note=note)
         note = ", ".join(f"{gauge} {count:g}" for gauge, count in left.items())
         yield Figure(
             "Left after the retention", sum(left.values()), "records", at_most=0, note=note

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
-from statistics import median
+from operator import truediv
+from statistics import median, quantiles
 
 from bench import launcher
 from bench.figures import Figure, Other, expect
@@ -38,6 +39,7 @@ def metrics(session: Session) -> Iterator[Figure]:
                 counted = whole.metric(metric) > 0, bare.metric(metric) > 0
                 expect(f"whether {metric} counts, with and without metrics", counted, (True, False))
             without = Other("without metrics", median(costs[bare]))
-            yield Figure(
-                f"CPU per lookup, {name}", median(costs[whole]), "µs", without, at_most=1.05
-            )
+            low, _, high = quantiles(map(truediv, costs[whole], costs[bare]))
+            note = f"the middle half of the turns gave {low:.2f}x to {high:.2f}x"
+            name = f"CPU per lookup, {name}"
+            yield Figure(name, median(costs[whole]), "µs", without, at_most=1.05, note=note)

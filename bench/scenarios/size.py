@@ -40,7 +40,7 @@ def scale(session: Session) -> Iterator[Figure]:
                 yield Figure(f"{name}, {size:,} pods", costs[size][column], unit)
             figure = partial(Figure, f"{name}, {huge:,} pods", costs[huge][column], unit)
             yield figure(Other(f"{usual:,} pods", costs[usual][column]), at_most=huge / usual)
-        yield figure(at_most=450)
+        yield Figure(f"Peak memory, {huge:,} pods", costs[huge][1], "MiB", at_most=450)
 
         with replays[usual].churning(usual), replays[huge].churning(huge):
             for name, make in (("BatchResolve", lookups.batch), ("Resolve", lookups.resolve)):

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
-from bench import layout, peers
+from bench import layout, peers, sink
 from bench.figures import Figure, Other
 from bench.load import lookups
 from bench.load.generator import once
 from bench.programs import OURS, Program
+from bench.report import number
 from bench.session import Session, medians
+from bench.workers import Worker
 
 _DOWNLOAD = "bare download"
 
@@ -26,8 +28,10 @@ def start(session: Session) -> Iterator[Figure]:
             return _costs(program)
 
     trials = {OURS: ours, _DOWNLOAD: session.cluster.download_seconds}
-    trials |= {name: partial(theirs, launch) for name, launch in _peers(session).items()}
-    results = session.take_turns(trials)
+    with Worker(sink.serve) as upstream:
+        launchers = _peers(session, f"127.0.0.1:{upstream.receive()['grpc']}")
+        trials |= {name: partial(theirs, launch) for name, launch in launchers.items()}
+        results = session.take_turns(trials)
     download = Other(_DOWNLOAD, median(results.pop(_DOWNLOAD)))
     seconds, cpu, peak = medians(results.pop(OURS))
     others = {name: medians(runs) for name, runs in results.items()}
@@ -39,7 +43,7 @@ def start(session: Session) -> Iterator[Figure]:
         if not ranked:
             return Figure(name, value, unit)
         best = Other(ranked[0][1], ranked[0][0], is_peer=True)
-        note = ", ".join(f"{peer} {cost:,.2f}" for cost, peer in ranked[1:])
+        note = ", ".join(f"{peer} {number(cost)}" for cost, peer in ranked[1:])
         return Figure(name, value, unit, best, at_most=bound, note=note)
 
     yield Figure("Start to ready", seconds, "s", download, at_most=1.3)
@@ -75,15 +79,15 @@ def _costs(program: Program) -> tuple[float, float, float]:
     return program.seconds_to_ready, program.cpu_to_ready, program.peak_mib()
 
 
-def _peers(session: Session) -> dict[str, Callable[[], Program]]:
+def _peers(session: Session, upstream: str) -> dict[str, Callable[[], Program]]:
     options = session.options
     known = {
-        peers.COLLECTOR: (peers.Collector, options.collector),
+        peers.COLLECTOR: (peers.Collector, options.collector, upstream, "grpc"),
         peers.BEYLA: (peers.Beyla, options.beyla),
         peers.MIXER: (peers.Mixer, options.mixer),
     }
     return {
-        name: partial(launch, binary, session.cluster.kubeconfig)
-        for name, (launch, binary) in known.items()
+        name: partial(launch, binary, session.cluster.kubeconfig, *more)
+        for name, (launch, binary, *more) in known.items()
         if binary
     }
