@@ -371,6 +371,29 @@ def host_without_node_object(ip):
 
 
 @case
+def one_port_for_two_protocols(ip):
+    def holder(name, protocol, **fields):
+        port = {"containerPort": 8125, "hostPort": 8125, "protocol": protocol}
+        spec = {"containers": [container() | {"ports": [port]}]}
+        return pod(name, node="statsd", host_ip=ip, spec=spec, **fields)
+
+    return [holder("a", "TCP"), holder("b", "UDP", started=LATER)], [(f"{ip}:8125", "AMBIGUOUS")]
+
+
+@case
+def serverless_node(ip):
+    return [
+        node("fargate", ip),
+        *deployment("solo", ip=ip, node="fargate", host_ip=ip),
+    ], "Deployment/solo"
+
+
+@case
+def absurd_times(ip):
+    return [pod("a", ip=ip, started="9999-12-31T23:59:59-01:00")], "Pod/a"
+
+
+@case
 def old_node_address_reused(ip):
     return [pod("old", node="gone", host_ip=ip, phase="Failed"), pod("new", ip=ip)], "Pod/new"
 

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 
 from resolver.cli.logs import log_as_command
 from resolver.cli.source_options import add_source_options, load_files, names_cluster, names_files
-from resolver.cli.values import duration
+from resolver.cli.values import duration, key_text
 from resolver.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def add_asking_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", choices=("table", "json"), default="table", help="json is one a line"
     )
-    parser.add_argument("--cluster", default="", metavar="NAME", help="search only this cluster")
+    parser.add_argument(
+        "--cluster", type=key_text, default="", metavar="NAME", help="search only this cluster"
+    )
     add_source_options(parser)
     add = parser.add_argument_group("asking a server (the default)").add_argument
     add("--server", metavar="HOST:PORT", help=f"(RESOLVER_SERVER, or else {_DEFAULT_SERVER})")
@@ -68,8 +70,6 @@ def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "R
     resolver = _read(args, every_owner)
     if args.cluster and args.cluster not in resolver.stores:
         raise InputError(f"no cluster is named {args.cluster!r}")
-    if args.cluster and not resolver.stores[args.cluster].ready:
-        raise InputError(f"cluster {args.cluster!r} cannot be read")
     return resolver
 
 

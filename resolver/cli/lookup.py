@@ -26,7 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--at", type=moment, metavar="TIME", help="who held it then: RFC 3339, or 5m for ago")
     add("--wait", type=duration, default=0.0, metavar="DURATION", help="for a key to appear")
-    add("--owner-kind", default="", metavar="KIND", help="also find the nearest such owner")
+    add(
+        "--owner-kind",
+        type=key_text,
+        default="",
+        metavar="KIND",
+        help="also find the nearest such owner",
+    )
     add_asking_options(parser)
 
 
@@ -42,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_keys() -> list[str]:
-    data = sys.stdin.buffer.read()
+    with open(0, "rb", closefd=False) as stdin:
+        data = stdin.read()
     lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
     return [line.strip() for line in lines if line.strip()]
 

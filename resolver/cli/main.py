@@ -5,11 +5,12 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from resolver.cli.text import printable
-from resolver.core.errors import InputError
+from resolver.core.errors import InputError, NotReadyError
 
 _COMMANDS = {
     "serve": "watch a cluster and answer over gRPC",
@@ -38,15 +39,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
-    except InputError as error:
-        print(f"resolver: {printable(str(error))}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
     except BrokenPipeError:
         # Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except (InputError, NotReadyError, OSError) as error:
+        print(f"resolver: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception:
+        # Python's own status for this, 1, would read as "not found".
+        traceback.print_exc()
+        return 2
 
 
 def _run(argv: list[str]) -> int:
@@ -57,7 +62,9 @@ def _run(argv: list[str]) -> int:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {
-        name: commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        name: commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         for name, summary in _COMMANDS.items()
     }
     if not argv or argv[0] not in parsers:

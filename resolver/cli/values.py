@@ -1,13 +1,13 @@
 """Reads the values of options."""
 
 import argparse
-import math
 import re
 import time
 from datetime import datetime
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
+_LONGEST = 3650 * 86400
 _LAST_SECOND = 253_402_300_799
 
 
@@ -18,7 +18,7 @@ def duration(text: str) -> float:
         text += "s"
     if re.fullmatch(f"(?:{_SPAN})+", text):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
-        if math.isfinite(seconds):
+        if seconds <= _LONGEST:
             return seconds
     raise argparse.ArgumentTypeError(f"{text!r} is not a duration, such as 30s, 10m or 1h")
 

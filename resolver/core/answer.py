@@ -42,7 +42,7 @@ class Answer(NamedTuple):
     candidates: tuple["Answer", ...] = ()
     """What an ambiguous key could mean."""
     unsearched: tuple[str, ...] = ()
-    """Clusters that have not synced, and might hold the key too."""
+    """Clusters that have not synced or were not watched then, and might hold the key too."""
 
     def order(self) -> tuple[str, str, str]:
         """Sorts answers alike on every replica, whatever order the events came in."""

@@ -21,17 +21,25 @@ _IN_THE_FUTURE = missed(Miss.IN_THE_FUTURE, "that time has not come yet")
 def look_up(store: Store, key: Key, at: float | None = None) -> Answer:
     claimants = store.index.get(key.text)
     if at is None:
-        return _holder(store, key, claimants, None) or NO_HOLDER
+        return _holder(store, key, claimants, None) or _no_holder(store)
     now = store.clock()
     if at > now + MAX_CLOCK_SKEW:
         return _IN_THE_FUTURE
-    # The same allowance lets a caller ask about "now" under a very short retention.
-    if at < now - store.retention - MAX_CLOCK_SKEW * (not store.retention):
+    # Even without history, a caller can ask about "now".
+    if at < now - (store.retention or MAX_CLOCK_SKEW):
         return _BEFORE_RETENTION
     if store.coverage.is_unheard(at) and key.form is not Form.UNIQUE_ID:
         return _NOT_OBSERVED
     absent = _NO_HOLDER_THEN if store.coverage.covers(at, at) else _NOT_OBSERVED
     return _holder(store, key, claimants, at) or absent
+
+
+def _no_holder(store: Store) -> Answer:
+    if not store.unlisted:
+        return NO_HOLDER
+    return missed(
+        Miss.NO_HOLDER, f"no pod holds this key; we cannot list {' or '.join(store.unlisted)}"
+    )
 
 
 def claims_on(key: Key, claimants: Sequence[Claimant]) -> list[Claim]:
@@ -85,6 +93,12 @@ def _node_or_service(
     known = [each for each in claimants if isinstance(each, Resource)]
     resources = [each for each in known if at is None or each.created <= at]
     real_claims = [claim for claim in claims if not claim.secondary]
+    # On serverless nodes (EKS Fargate) the one pod has the node's address without hostNetwork.
+    if any(
+        key.text in claim.entry.pod.placement.addresses and (at or not claim.entry.ended)
+        for claim in real_claims
+    ):
+        return None
     hosts = [each for each in claimants if isinstance(each, Host)]
     if at is not None and (real_claims or len(resources) < len(known)):
         # What today's pods say about their node does not reach into the past.
@@ -116,7 +130,9 @@ def _host_port_holder(store: Store, key: Key, nodes: list[str], at: float | None
         for entry in store.hosts.port_holders.get(node, ())
         if (container := entry.pod.template.container_at_host(key.text, key.port))
     }
-    claims = _best_claims(store, [entry.address_claim("") for entry in containers], at)
+    # One port can be held for TCP and for UDP at once, so here too a later start proves nothing.
+    every = [entry.address_claim("")._replace(secondary=True) for entry in containers]
+    claims = _best_claims(store, every, at)
     return _one_workload([_pod_answer(store, c.entry, containers[c.entry]) for c in claims])
 
 

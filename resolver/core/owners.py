@@ -48,11 +48,13 @@ class OwnerGraph:
         """By owner UID: the families, and UIDs of resources, whose walk may lead there."""
         self.named: dict[Kind, dict[str, int]] = {}
         """By kind: the UIDs that followable references give, and how often."""
-        self.awaited: dict[str, float] = {}
+        self.awaited: dict[str, tuple[float, Kind]] = {}
         """Owners that were named after the first sync and may yet arrive, with since when."""
         self.departed: dict[str, float] = {}
         """Resources that no watch vouches for, kept only because pods may need them."""
         self.on_kind_wanted: Callable[[Kind], None] = lambda kind: None
+        self.is_current: Callable[[Kind], bool] = lambda kind: True
+        """Whether the kind's watch works, so that what it has not delivered does not exist."""
         self._departures: deque[tuple[float, str]] = deque()
         self._loosened: set[str] = set()
 
@@ -96,7 +98,7 @@ class OwnerGraph:
 
     def expect(self, reference: Reference, now: float) -> None:
         """Notes an owner that is absent and has just been named for the first time."""
-        self.awaited.setdefault(reference.uid, now)
+        self.awaited.setdefault(reference.uid, (now, reference.kind))
         if self.status(reference.kind).access is Access.NO_SUCH_KIND:
             self.on_kind_wanted(reference.kind)
 
@@ -140,7 +142,7 @@ class OwnerGraph:
                 if POD in self.named:
                     owners += [e.pod.uid for e in dependent.members if e.pod.uid in self.dependents]
 
-    def expire(self, now: float, retention: float, watching: bool) -> None:
+    def expire(self, now: float, retention: float) -> None:
         """Drops departed owners that no stored pod leads to, and stops awaiting overdue ones."""
         horizon = now - min(_WATCH_SKEW, retention)
         departures = self._departures
@@ -158,9 +160,8 @@ class OwnerGraph:
             self._loosened.update(each.uid for each in self.resources[uid].references)
             if self.departed.get(uid) == -inf and not any(self.families_under(uid)):
                 self.drop(uid)
-        if watching:
-            for uid in [uid for uid, since in self.awaited.items() if since < now - _WATCH_SKEW]:
+        for uid, (since, kind) in list(self.awaited.items()):
+            if not self.is_current(kind):
+                self.awaited[uid] = (now, kind)
+            elif since < now - _WATCH_SKEW:
                 self.give_up(uid)
-        for kind in self.kinds.keys() - self.named.keys():
-            if self.kinds[kind].access in (Access.NO_SUCH_KIND, Access.NOT_WATCHED):
-                del self.kinds[kind]

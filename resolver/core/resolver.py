@@ -57,7 +57,7 @@ class Resolver:
         if not self.ready:
             raise NotReadyError("the first sync with the cluster has not finished")
         if cluster in self.stores and not self.stores[cluster].ready:
-            raise NotReadyError("the first sync with that cluster has not finished")
+            raise NotReadyError(f"the first sync with cluster {cluster} has not finished")
 
     def parse(self, raw: str) -> Key:
         """Raises `InvalidKeyError`. UIDs in snapshots and tests need not look like UUIDs."""
@@ -88,19 +88,23 @@ class Resolver:
 
 
 def _across(stores: list[Store], key: Key, at: float | None) -> Answer:
-    answers = [look_up(store, key, at) for store in stores if store.ready]
-    found = [answer for answer in answers if answer.outcome is not Outcome.UNKNOWN]
+    answers = {store: look_up(store, key, at) for store in stores if store.ready}
+    found = [answer for answer in answers.values() if answer.outcome is not Outcome.UNKNOWN]
+    unsearched = [store for store in stores if not store.ready]
     if len(found) > 1:
         candidates = [each for answer in found for each in answer.candidates or (answer,)]
         answer = ambiguous(candidates, "several clusters have this key; name one")
     elif found:
-        answer = found[0]
+        blind = [store for store, each in answers.items() if each.miss is Miss.NOT_OBSERVED]
+        rivals = [answers[store] for store in blind if key.text in store.index.slots]
+        answer = (rivals or found)[0]
+        unsearched += blind
     else:
-        answer = max(answers, key=lambda each: each.miss or 0, default=NO_HOLDER)
+        answer = max(answers.values(), key=lambda each: each.miss or 0, default=NO_HOLDER)
         behind = sorted(store.name for store in stores if store.stale or not store.ready)
         if behind and answer.miss is Miss.NO_HOLDER:
             detail = f"not found, but may be in a cluster that is out of reach: {', '.join(behind)}"
             answer = missed(Miss.CLUSTER_UNREACHABLE, detail)
-    if len(answers) < len(stores):
-        return answer._replace(unsearched=tuple(sorted(s.name for s in stores if not s.ready)))
+    if unsearched:
+        return answer._replace(unsearched=tuple(sorted(store.name for store in unsearched)))
     return answer

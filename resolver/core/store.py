@@ -20,6 +20,8 @@ from resolver.core.walk import Lineage, walk
 
 DEFAULT_RETENTION = 600.0
 DEFAULT_MAX_HISTORY = 50_000
+# Editing one pod's network annotation must not push every other pod out of the history.
+_MAX_RELEASED_PER_POD = 64
 
 Claimant = Entry | Claim | Resource | Host
 """A pod, a key that a pod has given up, a Node or Service, or pods' word on their node."""
@@ -56,6 +58,8 @@ class Store:
         self.max_history = max_history
         self.ready = False
         self.stale = False
+        self.unlisted: tuple[str, ...] = ()
+        """Of "nodes" and "services", those that cannot be listed."""
         self.partial = False
         """It holds what someone saved, so a kind may be absent only for having been left out."""
         self.listeners: list[Listener] = []
@@ -112,9 +116,9 @@ class Store:
             if resource.kind == kind and namespace in ("", resource.namespace)
         } - self.owners.departed.keys()
 
-    def set_state(self, *, ready: bool, stale: bool) -> None:
-        if (ready, stale) != (self.ready, self.stale):
-            self.ready, self.stale = ready, stale
+    def set_state(self, *, ready: bool, stale: bool, unlisted: tuple[str, ...] = ()) -> None:
+        if (ready, stale, unlisted) != (self.ready, self.stale, self.unlisted):
+            self.ready, self.stale, self.unlisted = ready, stale, unlisted
             for listener in self.listeners:
                 listener.reset()
 
@@ -151,7 +155,7 @@ class Store:
                 return True
             self._drop_oldest()
         self.coverage.forget(horizon)
-        self.owners.expire(now, self.retention, self.coverage.blind_since is None)
+        self.owners.expire(now, self.retention)
         return False
 
     def _put_pod(self, pod: Pod) -> None:
@@ -217,13 +221,14 @@ class Store:
             if each not in pod.container_ids
         ]
         if old.own_addresses != pod.own_addresses:
-            ending = (pod.finished or pod.deletion_deadline) and not pod.ips
+            ran_on = bool(pod.ips) or not pod.finished
             for address in old.own_addresses:
                 claim = entry.address_claim(address)
-                released.append(
-                    (address, claim._replace(until=min(claim.until, until), past_only=not ending))
+                claim = claim._replace(
+                    until=min(claim.until, until), released=True, past_only=ran_on
                 )
-        return released
+                released.append((address, claim))
+        return released[: _MAX_RELEASED_PER_POD - len(self._released.get(entry, ()))]
 
     def _delete_pod(self, entry: Entry) -> None:
         now = self.clock()
@@ -250,7 +255,7 @@ class Store:
         time, key, past = self.history.popleft()
         self.coverage.forget(time)
         if isinstance(past, Claim):
-            self._announce((), past.entry)
+            self._tell((key,), past.entry.pod)
             self.index.remove((key,), past)
             self._released[past.entry].remove(key)
             if not self._released[past.entry]:

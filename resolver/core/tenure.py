@@ -114,8 +114,15 @@ class Claim(NamedTuple):
     until: float
     secondary: bool = False
     container: str = ""
+    released: bool = False
+    """The pod no longer reports this address."""
     past_only: bool = False
-    """The pod runs on without this address, so only a lookup in the past may find it."""
+    """And it ran on without it, so only a lookup in the past may find it."""
+
+
+def _reached_at(pod: Pod) -> tuple[str, ...]:
+    """A pod without addresses of its own can still hold ports of its node."""
+    return pod.own_addresses or pod.placement.addresses
 
 
 def observe(times: Times, old: Pod | None, pod: Pod, now: float, blind: float | None) -> Times:
@@ -124,7 +131,7 @@ def observe(times: Times, old: Pod | None, pod: Pod, now: float, blind: float | 
         floor = blind or -inf
         if old is None:
             times = Times(born=min(now, max(floor, pod.created + _ROUNDING)))
-        if old is None or old.own_addresses != pod.own_addresses:
+        if old is None or _reached_at(old) != _reached_at(pod):
             moved = times.moved or bool(old and old.own_addresses)
             evidence = pod.running_since if pod.running_since >= pod.created and not moved else 0
             since = min(now, max(floor, evidence + _ROUNDING)) if evidence else now
@@ -132,6 +139,11 @@ def observe(times: Times, old: Pod | None, pod: Pod, now: float, blind: float | 
         elif times.addressed is None:
             # A restart moves `running_since`, but not the time from which the addresses were held.
             times = times._replace(addressed=max(old.running_since, old.started, old.created))
+    if old and (
+        old.finished > pod.finished or bool(old.deletion_deadline) > bool(pod.deletion_deadline)
+    ):
+        # Only a restore of etcd undoes these.
+        times = times._replace(addressed=now, moved=True, terminating=inf, running_until=inf)
     if pod.deletion_deadline and times.terminating == inf:
         times = times._replace(terminating=min(now, pod.deletion_deadline))
     if pod.finished and times.running_until == inf:
@@ -149,7 +161,13 @@ def observe_deletion(times: Times, now: float, blind: float | None) -> Times:
 
 def holders_now(claims: Iterable[Claim]) -> list[Claim]:
     """The best claims; more than one where nothing tells them apart."""
-    return _best([(claim.entry.state, claim) for claim in claims if not claim.past_only])
+    return _best(
+        [
+            (State.DELETED if claim.released else claim.entry.state, claim)
+            for claim in claims
+            if not claim.past_only
+        ]
+    )
 
 
 def holders_at(claims: list[Claim], time: float, coverage: Coverage) -> list[Claim]:

@@ -68,7 +68,7 @@ class Lineage:
     unread: Resource | None
     """The link that could not be read, as its reference gives it."""
     provisional: bool
-    """The workload may change once the unread link arrives, which is expected soon."""
+    """The workload may change once the unread link arrives, as it is expected to."""
     stale: bool
     personal: bool
     """It depends on the pod's own name or UID, so the pod's siblings cannot share it."""
@@ -141,7 +141,7 @@ def walk(cluster: Cluster, pod: Pod) -> Lineage:
         name_source=NameSource.INFERRED if workload is inferred else source,
         end=end,
         unread=unread,
-        provisional=end is WalkEnd.OWNER_NOT_SEEN
+        provisional=end in (WalkEnd.OWNER_NOT_SEEN, WalkEnd.OWNER_UNREADABLE)
         and found is unread
         and found.kind not in cluster.rules.workload_kinds,
         stale=any(cluster.owners.status(kind).stale for kind in kinds),

@@ -69,7 +69,8 @@ def explain(resolver: Resolver, request: pb.ExplainRequest) -> pb.ExplainRespons
 
 def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResponse]:
     """Yields after each bit of work, whether or not it found anything."""
-    resolver.require_ready(request.cluster)
+    for name in [request.cluster] if request.cluster else ["", *resolver.stores]:
+        resolver.require_ready(name)
     if request.cluster and request.cluster not in resolver.stores:
         raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
     response, work = pb.AuditResponse(), 0

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from resolver.core.answer import Outcome
+from resolver.core.keys import MAX_KEY_LENGTH
 from resolver.core.memo import Memo
 from resolver.core.resolver import Resolver
 from resolver.protocols.answers import Encoded, encode
@@ -44,7 +45,7 @@ def parse_request(message_type: type[M], raw: bytes) -> M:
 
 
 def seconds_of(time: Timestamp) -> float | None:
-    """Go and others send a zero time for none."""
+    """The epoch stands for no time."""
     return time.seconds + time.nanos / 1e9 or None
 
 
@@ -100,6 +101,9 @@ class Native:
         wait = request.wait.seconds + request.wait.nanos / 1e9
         if wait < 0:
             raise RefusalError(Code.INVALID_ARGUMENT, "wait is negative")
+        if max(len(request.owner_kind), len(request.cluster)) > MAX_KEY_LENGTH:
+            problem = f"owner_kind and cluster have at most {MAX_KEY_LENGTH} characters"
+            raise RefusalError(Code.INVALID_ARGUMENT, problem)
         if wait and size <= _MAX_HELD_BYTES_PER_KEY * len(lookups):
             return self._after_wait(request, lookups, wait)
         return self._answer(request, lookups)

@@ -15,9 +15,15 @@ async def tend_collector(resolver: Resolver) -> None:
     Freezing takes them out of its sight. It also hides any call in flight at that instant, whose
     cycles then leak; that is a few objects for thousands of writes.
     """
-    frozen_at = 0
+    frozen_at, watched = 0, set[int]()
     while True:
         await asyncio.sleep(_INTERVAL)
+        if watched - (watched := set(map(id, resolver.stores.values()))):
+            # A store has cycles of its own. Its tasks get a moment to end first.
+            await asyncio.sleep(_INTERVAL)
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
         writes = sum(store.writes for store in resolver.stores.values())
         if not gc.isenabled():
             # It is off for the first sync, which makes little but records.

@@ -1,6 +1,7 @@
 """Authenticated GET requests to one API server, and what can go wrong with them."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -108,10 +109,11 @@ class Api:
         headers = {"Accept": accept}
         if connection.authorization:
             headers["Authorization"] = connection.authorization
-        host, answered = connection.host, False
+        # A password in the address stays out of messages.
+        host, answered = re.sub(r"//[^/]*@", "//", connection.host), False
         try:
             async with self._session.get(
-                URL(f"{host}{path}?{urlencode(query)}".rstrip("?"), encoded=True),
+                URL(f"{connection.host}{path}?{urlencode(query)}".rstrip("?"), encoded=True),
                 headers=headers,
                 ssl=connection.tls,
                 server_hostname=connection.server_name or None,

@@ -73,6 +73,7 @@ class Cluster:
                 feeds = Feeds(api, self.store, self._namespaces, self._timing, tasks)
                 kinds = OwnerKinds(feeds)
                 self.store.fetch_owner = OwnerFetcher(feeds, tasks).fetch
+                self.store.owners.is_current = feeds.is_current
                 feeds.start(Endpoint(POD, "v1", "pods", True))
                 feeds.start(Endpoint(NODE, "v1", "nodes", False))
                 feeds.start(Endpoint(SERVICE, "v1", "services", True))
@@ -88,7 +89,8 @@ class Cluster:
 
     def _update(self, feeds: Feeds) -> None:
         store = self.store
-        store.set_state(ready=store.ready or not self.waiting_for(), stale=feeds.stale)
+        ready = store.ready or not self.waiting_for()
+        store.set_state(ready=ready, stale=feeds.stale, unlisted=feeds.unlisted)
         self.on_change()
 
     async def _keep_house(self, feeds: Feeds) -> None:

@@ -84,9 +84,9 @@ def main() -> None:
     try:
         result = _load(*sys.argv[1:])
     except Exception as error:  # A malformed kubeconfig makes the package raise nearly anything.
-        result = {"error": " ".join(_describe(error).split()), "permanent": True}
+        result = {"error": " ".join(_describe(error).split())}
     if complaints.messages:
-        result = {"error": f"the credential plugin failed: {complaints.messages[0]}"}
+        result = {"plugin_error": complaints.messages[0]}
     print(json.dumps(result), flush=True)
     # The parent removes the temporary files, and is waiting.
     os._exit(0)

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from resolver.core.errors import InputError
 
 LOAD_TIMEOUT = 20.0
+PLUGIN_FAILED = "the credential plugin failed"
+"""What follows this in a message is the plugin's own output, which may hold secrets."""
 # The kubelet replaces a token with a fifth of its life left, which is at least two minutes.
 # A 401 reloads at once, so this only has to be often enough for that to stay rare.
 _RELOAD_INTERVAL = 300.0
@@ -54,6 +56,7 @@ class Credentials:
     def __init__(self, kubeconfig: str, context: str = "", timeout: float = LOAD_TIMEOUT) -> None:
         self._kubeconfig = kubeconfig
         self._context = context
+        self._host = ""
         self._timeout = timeout
         self._child: subprocess.Popen[bytes] | None = None
         self._closed = False
@@ -73,8 +76,8 @@ class Credentials:
         return connection or await asyncio.shield(asyncio.wrap_future(self._loading))
 
     async def reload(self) -> Connection:
-        """Reads the kubeconfig anew, with whichever context is now its current one."""
-        self._context = ""
+        """Reads the kubeconfig anew, whichever context and server it now names."""
+        self._context = self._host = ""
         self._loading = self._executor.submit(self._load)
         return await asyncio.shield(asyncio.wrap_future(self._loading))
 
@@ -107,8 +110,10 @@ class Credentials:
             raise CredentialError(f"{source}: {error}", permanent=True) from None
         finally:
             self._attempted = time.monotonic()
-        # `kubectl config use-context` must not move a running server to another cluster.
-        self._context = connection.context
+        # Neither `kubectl config use-context` nor an edit may mix another cluster into the store.
+        if self._host not in ("", connection.host):
+            raise CredentialError(f"{source} now names another server; restart to watch that one")
+        self._context, self._host = connection.context, connection.host
         self._connection, self._rejected = connection, False
         return connection
 
@@ -135,8 +140,10 @@ class Credentials:
     @staticmethod
     def _connect(output: bytes, scratch: str) -> Connection:
         loaded = json.loads(output)
+        if "plugin_error" in loaded:
+            raise CredentialError(f"{PLUGIN_FAILED}: {loaded['plugin_error']}")
         if "error" in loaded:
-            raise CredentialError(loaded["error"], permanent=loaded.get("permanent", False))
+            raise CredentialError(loaded["error"], permanent=True)
         if not loaded["authorization"].isprintable():
             raise CredentialError("the token has a line break in it", permanent=True)
         tls = ssl.create_default_context(cadata=loaded["authority"] or None)

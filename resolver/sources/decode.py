@@ -31,7 +31,11 @@ _MIRROR = "kubernetes.io/config.mirror"
 _NETWORK_STATUS = ("k8s.v1.cni.cncf.io/network-status", "k8s.v1.cni.cncf.io/networks-status")
 _READ_ANNOTATIONS = Patterns.of([_MIRROR, *_NETWORK_STATUS])
 _UNSPECIFIED = ("0.0.0.0", "::")
+# The API server limits none of these.
 _MAX_SECONDARY_ADDRESSES = 256
+_MAX_REFERENCES = 128
+_MAX_IMAGE_BYTES = 1024
+_LAST_SECOND = 253_402_214_400  # 9999-12-31
 _ip_of = attrgetter("ip")
 
 Wire = wire.Pod | wire.Node | wire.Service | wire.Object
@@ -122,6 +126,15 @@ class PodDecoder(Decoder):
 
         finished = status.phase in ("Succeeded", "Failed")
         ids, names, running_since, finished_at = _containers(status, finished)
+        times = (
+            meta.creation_timestamp.seconds,
+            status.start_time.seconds,
+            running_since,
+            finished_at,
+            meta.deletion_timestamp.seconds if meta.HasField("deletion_timestamp") else 0,
+        )
+        if min(times) < 0 or max(times) > _LAST_SECOND:
+            times = tuple(min(max(time, 0), _LAST_SECOND) for time in times)  # type: ignore[assignment]
         return Pod(
             meta.uid,
             f"{template.namespace}/{meta.name}",
@@ -134,11 +147,7 @@ class PodDecoder(Decoder):
             ids,
             names,
             finished,
-            meta.creation_timestamp.seconds,
-            status.start_time.seconds,
-            running_since,
-            finished_at,
-            meta.deletion_timestamp.seconds if meta.HasField("deletion_timestamp") else 0,
+            *times,
         )
 
 
@@ -166,7 +175,9 @@ def _references(meta: wire.ObjectMeta) -> tuple[Reference, ...]:
         _reference(each.api_version, each.kind, each.name, each.uid, each.controller)
         for each in meta.owner_references[:]
     ]
-    return tuple(references if len(references) < 2 else sorted(set(references)))
+    if len(references) > 1:
+        references = sorted(set(references), key=lambda each: (not each.controller, each))
+    return tuple(references[:_MAX_REFERENCES])
 
 
 @lru_cache(256)
@@ -221,7 +232,9 @@ def _shared_container(raw: bytes, host_network: bool, serves: bool) -> Container
         for port in container.ports
         if serves
     ]
-    return Container(intern(container.name), _text(container.image), tuple(ports))
+    return Container(
+        intern(container.name), _text(container.image[:_MAX_IMAGE_BYTES]), tuple(ports)
+    )
 
 
 def _addresses(texts: Iterable[str]) -> tuple[str, ...]:
@@ -270,8 +283,14 @@ def _containers(
         if each.restart_count:
             names[_bare_id(each.last_state.terminated.container_id)] = each.name
         if finished:
-            finished_at = max(finished_at, each.state.terminated.finished_at.seconds)
-        elif started := each.state.running.started_at.seconds:
+            ended = each.state.terminated
+            started, finished_at = (
+                ended.started_at.seconds,
+                max(finished_at, ended.finished_at.seconds),
+            )
+        else:
+            started = each.state.running.started_at.seconds
+        if started:
             running_since = started if started < running_since else running_since or started
     names.pop("", None)
     return tuple(names), _shared_names(tuple(names.values())), running_since, finished_at

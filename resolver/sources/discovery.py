@@ -19,11 +19,16 @@ async def discover(api: Api, kinds: Iterable[Kind]) -> dict[Kind, Endpoint | Acc
         by_group.setdefault(kind[0], set()).add(kind)
     try:
         versions = await _versions(api) if by_group.keys() - {""} else {}
-    except (ApiError, *_MALFORMED):
+    except (ApiError, *_MALFORMED) as error:
+        await _obey(error)
         return {kind: Access.UNREADABLE for group in by_group.values() for kind in group}
     versions[""] = ["v1"]
     searches = [_search(api, g, versions.get(g, []), wanted) for g, wanted in by_group.items()]
     return {kind: found for each in await asyncio.gather(*searches) for kind, found in each.items()}
+
+
+async def _obey(error: Exception) -> None:
+    await asyncio.sleep(min(getattr(error, "retry_after", 0), _TIMEOUT))
 
 
 async def _versions(api: Api) -> dict[str, list[str]]:
@@ -52,6 +57,7 @@ async def _search(
             # A broken aggregated API says nothing about which kinds exist.
             if getattr(error, "status", 0) != 404:
                 absent = Access.UNREADABLE
+                await _obey(error)
         if len(found) == len(kinds):
             break
     return {kind: found.get(kind, absent) for kind in kinds}

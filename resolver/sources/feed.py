@@ -18,7 +18,6 @@ from resolver.wire import kubernetes_pb2 as wire
 _PAGE = "500"
 # The server aborts any request but a watch after 60 s.
 _LIST_SILENCE = 65.0
-_ATTEMPTS_BEFORE_UNREADABLE = 3
 _MAX_RETRY_AFTER = 60.0
 
 
@@ -35,8 +34,9 @@ class Timing:
     max_retry: float = 8.0
     recheck: float = 8.0
     """Between attempts at what was forbidden or not served."""
-    revoked_after: float = 10.0
-    """A starting API server refuses everything until it has read its RBAC rules."""
+    give_up_after: float = 10.0
+    """How long a kind must fail before we do without it. A starting API server, for one, refuses
+    everything until it has read its RBAC rules."""
     stale_after: float = 30.0
 
 
@@ -81,9 +81,12 @@ class Feed:
 
     @property
     def stale(self) -> bool:
-        unheard = self._store.clock() - self.last_heard
         broken = self.error is not None and self.access is Access.LISTED
-        return broken and unheard > self._timing.stale_after
+        return broken and self._unheard > self._timing.stale_after
+
+    @property
+    def _unheard(self) -> float:
+        return self._store.clock() - self.last_heard
 
     async def run(self) -> None:
         while True:
@@ -135,8 +138,9 @@ class Feed:
                 async for items in list_items(response, self._decoder.message_type, page):
                     for record in map(decode, items):
                         unseen.discard(record.uid)
-                        if not (store.ready or self._version):
-                            # Nobody is asking yet, and owners' kinds can be listed meanwhile.
+                        if not self._version:
+                            # There is no old state to keep whole, and the kinds that these
+                            # objects name can be listed meanwhile.
                             store.put(record)
                         elif not store.holds(record):
                             changed.append(record)
@@ -206,7 +210,7 @@ class Feed:
             self._must_list = True
         if error.status == 403:
             self._forbid()
-        elif self.access is Access.PENDING and self.failures >= _ATTEMPTS_BEFORE_UNREADABLE:
+        elif self.access is Access.PENDING and self._unheard > timing.give_up_after:
             self.access = Access.UNREADABLE
         self._on_state(self)
         backoff = min(timing.max_retry, timing.first_retry * 2 ** min(self.failures - 1, 16))
@@ -219,6 +223,6 @@ class Feed:
         self._forbidden_since = self._forbidden_since or now
         if (
             self.access is not Access.LISTED
-            or now - self._forbidden_since >= self._timing.revoked_after
+            or now - self._forbidden_since >= self._timing.give_up_after
         ):
             self.access = Access.FORBIDDEN

@@ -50,6 +50,14 @@ class Feeds:
             for feed in self.by_kind[kind]
         )
 
+    @property
+    def unlisted(self) -> tuple[str, ...]:
+        feeds = (*self.by_kind[NODE], *self.by_kind[SERVICE])
+        return tuple({f.endpoint.plural: 0 for f in feeds if f.access is not Access.LISTED})
+
+    def is_current(self, kind: Kind) -> bool:
+        return all(feed.lists and not feed.error for feed in self.by_kind.get(kind, ()))
+
     def start(self, endpoint: Endpoint) -> None:
         scopes = self._namespaces if endpoint.namespaced and self._namespaces else [""]
         feeds = self.by_kind[endpoint.kind] = [

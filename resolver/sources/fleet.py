@@ -11,7 +11,7 @@ from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store import Store
 from resolver.sources.cluster import Cluster
-from resolver.sources.credentials import CredentialError, Credentials
+from resolver.sources.credentials import PLUGIN_FAILED, CredentialError, Credentials
 from resolver.sources.feed import Timing
 from resolver.sources.targets import Targets
 
@@ -41,13 +41,15 @@ class Fleet:
         return self._credential_problem or ("; ".join(failures) if all(failures) else "")
 
     def why_not_ready(self) -> str:
+        """For anyone to read."""
         reasons = [
             f"{name}: " * bool(name)
             + (cluster.failure or f"waiting for {', '.join(cluster.waiting_for())}")
             for name, cluster in self.clusters.items()
             if not cluster.store.ready
         ]
-        return "; ".join(reasons) or self._credential_problem or "no cluster is connected yet"
+        reasons = reasons or [self._credential_problem or "no cluster is connected yet"]
+        return "; ".join("".join(reason.partition(PLUGIN_FAILED)[:2]) for reason in reasons)
 
     async def run(self) -> None:
         """Runs until cancelled. Raises `CredentialError` for a configuration that cannot work."""
@@ -123,7 +125,7 @@ class Fleet:
         while True:
             # A folder that cannot be read just now says nothing about its clusters.
             with contextlib.suppress(OSError):
-                files = _kubeconfigs(folder)
+                files = kubeconfigs_in(folder)
                 for name in known.keys() - files.keys():
                     log.info("%s: no longer watched, as its kubeconfig is gone", name)
                     self._remove(name)
@@ -147,7 +149,7 @@ class Fleet:
         return connection.host == self._hosts.get(name)
 
 
-def _kubeconfigs(folder: Path) -> dict[str, tuple[Path, bytes]]:
+def kubeconfigs_in(folder: Path) -> dict[str, tuple[Path, bytes]]:
     """By cluster name. A mounted Secret keeps its own machinery in files that start with a dot."""
     files: dict[str, tuple[Path, bytes]] = {}
     for path in sorted(folder.iterdir()):

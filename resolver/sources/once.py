@@ -10,7 +10,7 @@ from resolver.core.errors import InputError
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.sources.feed import Timing
-from resolver.sources.fleet import Fleet
+from resolver.sources.fleet import Fleet, kubeconfigs_in
 from resolver.sources.targets import Targets
 
 _POLL = 0.01
@@ -18,6 +18,8 @@ _POLL = 0.01
 
 def read_once(rules: Rules, targets: Targets, *, every_owner: bool = False) -> Resolver:
     """`every_owner` also lists the kinds that only passed-over references name."""
+    if targets.folder and not kubeconfigs_in(targets.folder):
+        raise InputError(f"{targets.folder}: no kubeconfig in this folder")
     # The answers say what was forbidden, and a failure is raised: the log would repeat both.
     logging.getLogger("resolver.sources").setLevel(logging.ERROR)
     resolver = Resolver(ready=False)

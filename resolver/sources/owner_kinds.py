@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import time
 
 from resolver.core.owners import Access, KindStatus
 from resolver.core.records import NAMESPACE, NODE, SECRET, SERVICE, Kind, format_kind
@@ -39,6 +40,7 @@ class OwnerKinds:
         self._wake = asyncio.Event()
         self._discovered: set[Kind] = set()
         self._insisted: set[Kind] = set()
+        self._failing_since: dict[Kind, float] = {}
         self._warned: set[Access] = set()
         self._owners.on_kind_wanted = self.want
         feeds.on_missing = self._wake.set
@@ -75,17 +77,29 @@ class OwnerKinds:
             self._wake.clear()
             if recheck := loop.time() >= recheck_at - 0.01:
                 recheck_at = loop.time() + timing.recheck * random.uniform(1, 1.5)
+                self._forget_unnamed()
             if kinds := self._unplaced(recheck):
                 # However many kinds are invented, rounds come at a steady rate after a burst.
                 earliest = loop.time() - _BURST_ROUNDS * _MIN_ROUND_INTERVAL
                 allowed_at = max(allowed_at, earliest) + _MIN_ROUND_INTERVAL
                 await asyncio.sleep(allowed_at - loop.time())
-                for kind, found in sorted((await discover(self._feeds.api, kinds)).items()):
-                    self._place(kind, found)
+                # In no fixed order, so that no kind is always the one past the limit.
+                random.shuffle(kinds)
+                for kind, found in (await discover(self._feeds.api, kinds)).items():
+                    if self._is_worth_retrying(kind, found):
+                        self._wake.set()
+                    else:
+                        self._place(kind, found)
             self._feeds.on_change()
 
     def _named(self) -> set[Kind]:
         return self._owners.named.keys() | self._insisted
+
+    def _forget_unnamed(self) -> None:
+        kept = self._named() | self._feeds.by_kind.keys()
+        for kinds in (self._owners.kinds, self._failing_since):
+            for kind in kinds.keys() - kept:
+                del kinds[kind]
 
     def _is_needed(self, kind: Kind) -> bool:
         """Nodes and Services are watched for their addresses; their owners seldom matter."""
@@ -112,6 +126,15 @@ class OwnerKinds:
                 kinds.append(kind)
         return kinds
 
+    def _is_worth_retrying(self, kind: Kind, found: Endpoint | Access) -> bool:
+        """A passing error must not make us ready with shorter chains than we will have."""
+        if found is Access.UNREADABLE and self._owners.status(kind).access is Access.PENDING:
+            since = self._failing_since.setdefault(kind, time.monotonic())
+            if time.monotonic() < since + self._feeds.timing.give_up_after:
+                return True
+        self._failing_since.pop(kind, None)
+        return False
+
     def _place(self, kind: Kind, found: Endpoint | Access) -> None:
         if kind in self._discovered:
             if found in (Access.UNREADABLE, self._feeds.by_kind[kind][0].endpoint):
@@ -132,11 +155,17 @@ class OwnerKinds:
         counted = [kind for kind in self._discovered if not self._feeds.is_forbidden(kind)]
         if len(counted) < MAX_WATCHED_KINDS:
             return True
-        idle = next((kind for kind in counted if not self._is_needed(kind)), None)
+        idle = next((kind for kind in counted if self._is_idle(kind)), None)
         if idle is not None:
             self._stop(idle, moved=False)
             self._owners.set_status(idle, KindStatus(Access.NOT_WATCHED))
         return idle is not None
+
+    def _is_idle(self, kind: Kind) -> bool:
+        """References to objects that do not exist hold no place."""
+        owners = self._owners
+        found = any(uid in owners.resources for uid in owners.named.get(kind, ()))
+        return not self._is_needed(kind) or (self._feeds.is_current(kind) and not found)
 
     def _stop(self, kind: Kind, *, moved: bool) -> None:
         self._discovered.remove(kind)

@@ -67,21 +67,22 @@ class SnapshotLoader:
 
     def read(self, file: Path) -> None:
         for line, value in _objects(file):
-            try:
-                self.add(value)
-            except ShapeError as error:
-                self.first_problem = self.first_problem or f"line {line}: {error}"
-                self._skipped.append(f"{file}: line {line}: skipped, as {error}")
+            pending = [value]
+            while pending:
+                try:
+                    pending += self.add(pending.pop())
+                except ShapeError as error:
+                    self.first_problem = self.first_problem or f"line {line}: {error}"
+                    self._skipped.append(f"{file}: line {line}: skipped, as {error}")
 
-    def add(self, value: Any) -> None:
+    def add(self, value: Any) -> list[Any]:
+        """Returns the items of a List, which are yet to be added."""
         if not isinstance(value, dict):
             raise ShapeError("is not a mapping")
         api_version, kind = value.get("apiVersion"), value.get("kind")
         if isinstance(items := value.get("items"), list) and "List" in str(kind or "List"):
             self.recognised |= bool(kind)
-            for item in items:
-                self.add(_typed(item, value))
-            return
+            return [_typed(item, value) for item in reversed(items)]
         if not (kind and isinstance(kind, str) and api_version and isinstance(api_version, str)):
             raise ShapeError("has no kind and apiVersion")
         if (api_version, kind) not in self._decoders:
@@ -90,6 +91,7 @@ class SnapshotLoader:
             self._decoders[api_version, kind] = decoder
         self._add_object(value, self._decoders[api_version, kind])
         self.recognised = True
+        return []
 
     def finish(self) -> Store:
         for problem in self._skipped:

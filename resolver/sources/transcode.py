@@ -1,5 +1,6 @@
 """Turns a parsed JSON or YAML object into the protobuf that the API server would have sent."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
@@ -13,6 +14,7 @@ from resolver.wire import kubernetes_pb2 as wire
 M = TypeVar("M", bound=Message)
 Convert = Callable[[Any], Any]
 
+_FAR_YEAR = re.compile(r"^(\d{5,}|0000|-\d+)-")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -98,9 +100,14 @@ def _boolean(value: Any) -> bool:
     return truth
 
 
+def _nearest_year(match: re.Match[str]) -> str:
+    return "9999-" if int(match[1][:20]) > 0 else "1970-"
+
+
 def _time(value: Any) -> dict[str, int]:
     try:
-        moment = datetime.fromisoformat(_text(value).upper())
+        # The API server can store, and will then write, a year that `datetime` cannot hold.
+        moment = datetime.fromisoformat(_FAR_YEAR.sub(_nearest_year, _text(value).upper()))
         return {"seconds": int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())}
     except ValueError:
         raise ShapeError("is not an RFC 3339 time") from None

@@ -124,9 +124,8 @@ class _Builder:
 
 
 def _merged(mapping: dict[str, Any]) -> dict[str, Any]:
-    if "<<" in mapping:
-        bases = mapping.pop("<<")
-        for base in bases if isinstance(bases, list) else [bases]:
-            if isinstance(base, dict):
-                mapping = base | mapping
+    bases = mapping.pop("<<", ())
+    for base in [bases] if isinstance(bases, dict) else bases or ():
+        if isinstance(base, dict):
+            mapping.update({key: value for key, value in base.items() if key not in mapping})
     return mapping

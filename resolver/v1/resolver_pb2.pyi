@@ -850,7 +850,7 @@ class AuditRequest(_message.Message):
 
     CLUSTER_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
-    """Only this cluster. Empty means all that have synced."""
+    """Only this cluster. Empty means all, and is UNAVAILABLE while any has not synced."""
     def __init__(
         self,
         *,
@@ -1016,7 +1016,7 @@ class Answer(_message.Message):
 
     @_builtins.property
     def unsearched_clusters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Clusters that have not synced yet, and might hold the key too."""
+        """Clusters that might hold the key too: they have not synced, or were not watched at `at`."""
 
     @_builtins.property
     def owner(self) -> Global___ObjectRef:

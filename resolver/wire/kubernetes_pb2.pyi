@@ -513,20 +513,24 @@ class ContainerState(_message.Message):
     class Terminated(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
+        STARTED_AT_FIELD_NUMBER: _builtins.int
         FINISHED_AT_FIELD_NUMBER: _builtins.int
         CONTAINER_ID_FIELD_NUMBER: _builtins.int
         container_id: _builtins.bytes
+        @_builtins.property
+        def started_at(self) -> Global___Time: ...
         @_builtins.property
         def finished_at(self) -> Global___Time: ...
         def __init__(
             self,
             *,
+            started_at: Global___Time | None = ...,
             finished_at: Global___Time | None = ...,
             container_id: _builtins.bytes | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

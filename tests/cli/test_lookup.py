@@ -52,7 +52,7 @@ def test_directly_on_a_cluster(plane, namespace):
     assert (done.returncode, "Deployment/web" in done.stdout, done.stderr) == (0, True, "")
 
 
-def test_errors_are_one_line_and_status_2(plane):
+def test_errors_are_one_line_and_status_2(plane, tmp_path):
     closed = f"127.0.0.1:{free_port()}"
     for arguments, words in (
         (("--server", closed), f"cannot connect to {closed}"),
@@ -60,6 +60,9 @@ def test_errors_are_one_line_and_status_2(plane):
         (("--kubeconfig", plane.kubeconfig(token="wrong")), "401"),
         (("--demo", "--at", "2026-12-01T12:00:00"), "no time zone"),
         (("--demo", "--server", closed), "choose one of"),
+        (("--kubeconfig", tmp_path), "no kubeconfig in this folder"),
+        (("--snapshot", "x" * 300), "File name too long"),
+        (("--wait", "99999999999999999d"), "is not a duration"),
         (("--demo", "--cluster", "north"), "no cluster is named 'north'"),
     ):
         done = run_cli("lookup", "10.0.0.1", *arguments)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from resolver.core.answer import Miss
@@ -5,7 +7,17 @@ from resolver.core.memo import Memo
 from resolver.core.resolver import Resolver
 from resolver.core.walk import WalkEnd
 from tests.support.clock import Clock
-from tests.support.objects import deployment, node, obj, pod, record, service, store_of, uid_of
+from tests.support.objects import (
+    container,
+    deployment,
+    node,
+    obj,
+    pod,
+    record,
+    service,
+    store_of,
+    uid_of,
+)
 
 IP = "10.0.0.1"
 
@@ -192,3 +204,72 @@ def test_an_address_that_changes_or_is_cleared(update, answer):
     assert cluster.name(IP) == answer
     assert cluster.name(IP, then).startswith("a")
     assert cluster.name(IP, now) is cluster.name("10.0.0.2", then) is Miss.NO_HOLDER
+
+
+def test_a_host_port_is_not_held_before_the_pod_is_on_the_node():
+    cluster, key = Cluster(), "192.0.2.1:443"
+    spec = {"hostNetwork": True, "containers": [container("app", 443)]}
+    old, _ = cluster.start("old", spec=spec)
+    new, then = cluster.start("new", spec=spec, host_ip="")
+    cluster.delete(old)
+    now = cluster.put(new | {"status": new["status"] | {"hostIP": "192.0.2.1"}})
+    assert [cluster.name(key, at) for at in (then, now)] == ["old (ended)", "new"]
+
+
+def test_a_listed_pod_holds_its_address_only_since_its_container_started():
+    clock = Clock()
+    clock.advance(-60)
+    state = {"terminated": {"startedAt": clock.stamp(), "finishedAt": Clock().stamp()}}
+    statuses = {"containerStatuses": [{"name": "app", "state": state}]}
+    cluster = Cluster([pod("late", ip=IP, phase="Succeeded", status=statuses)])
+    assert [cluster.name(IP, clock.now + by) for by in (-30, 30)] == [
+        Miss.NOT_OBSERVED,
+        "late (ended)",
+    ]
+
+
+def test_a_pod_that_gave_up_its_address_yields_to_any_later_holder():
+    cluster = Cluster([pod("terminating", ip=IP), pod("finished", ip=IP, phase="Failed")])
+    cluster.put(
+        pod("terminating", deletionTimestamp=cluster.clock.stamp()), pod("finished", phase="Failed")
+    )
+    later, _ = cluster.start("later", ip=IP)
+    cluster.delete(later)
+    assert cluster.name(IP) == "later (ended)"
+
+
+def test_a_restore_makes_a_finished_pod_run_again():
+    cluster = Cluster([pod("a", ip=IP)])
+    cluster.put(pod("a", ip=IP, phase="Failed"))
+    assert cluster.name(IP, cluster.put(pod("a", ip=IP))) == "a"
+
+
+def test_one_pod_cannot_fill_the_history():
+    victim = pod("victim", ip=IP)
+    cluster = Cluster([victim], max_history=100)
+    cluster.delete(victim)
+    for edit in range(5):
+        networks = json.dumps([{"ips": [f"10.9.{edit}.{last}" for last in range(200)]}])
+        cluster.put(pod("noisy", annotations={"k8s.v1.cni.cncf.io/network-status": networks}))
+    assert (cluster.name(IP), cluster.store.evictions) == ("victim (ended)", 0)
+
+
+def test_a_cluster_that_was_not_watched_then_is_not_passed_over():
+    east = Cluster([pod("a", ip=IP), pod("b", ip="10.0.0.2")], name="east")
+    west = store_of([pod("c", ip=IP)], clock=east.clock, name="west")
+    east.resolver.add(west)
+    west.coverage.lose(east.clock.now)
+    now = east.clock.advance(5)
+    assert east.name(IP, now) is Miss.NOT_OBSERVED
+    assert east.resolver.resolve("10.0.0.2", now).unsearched == ("west",)
+
+
+def test_an_owner_is_awaited_for_as_long_as_its_watch_is_broken():
+    cluster = Cluster()
+    cluster.store.owners.is_current = lambda kind: False
+    cluster.put(pod("a", obj("Job", "late"), ip=IP))
+    cluster.age(100)
+    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.OWNER_NOT_SEEN
+    cluster.store.owners.is_current = lambda kind: True
+    cluster.age(31)
+    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.OWNER_GONE

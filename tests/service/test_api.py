@@ -93,6 +93,7 @@ def test_a_time_for_each_key(demo):
         ({"keys": ["a"] * (MAX_BATCH_KEYS + 1)}, "over the limit of 2000"),
         ({"keys": ["a", "b"], "key_times": [{}]}, "1 entries for 2 keys"),
         ({"keys": ["a"], "wait": {"seconds": -1}}, "wait is negative"),
+        ({"keys": ["a"], "owner_kind": "K" * 513}, "at most 512 characters"),
     ],
 )
 def test_a_malformed_batch_is_refused(demo, fields, complaint):

@@ -8,7 +8,7 @@ import pytest
 from resolver.v1 import resolver_pb2 as pb
 from tests.support.control_plane import ControlPlane
 from tests.support.objects import deployment, pod, uid_of
-from tests.support.server import Server, workload_of
+from tests.support.server import Server, run_cli, workload_of
 from tests.support.waiting import eventually, free_port
 
 SHARED, ONLY_WEST = "10.1.0.1", "10.1.0.2"
@@ -67,6 +67,8 @@ def test_an_unreachable_cluster_takes_no_other_down(planes, plane, namespace):
         with pytest.raises(grpc.RpcError) as raised:
             server.resolve(SHARED, cluster="west")
         assert raised.value.code() == grpc.StatusCode.UNAVAILABLE
+        audit = run_cli("audit", "--server", server.address)
+        assert (audit.returncode, "cluster west" in audit.stderr) == (2, True)
 
 
 def test_a_folder_of_kubeconfigs_changes_while_running(planes, namespace, tmp_path):

@@ -9,8 +9,9 @@ import yaml
 
 from resolver.sources import credential_loader
 from tests.support.api import read_rule
+from tests.support.faults import Reply
 from tests.support.server import run_cli
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, free_port
 from tests.support.watching import Watching
 
 IP = "10.1.0.1"
@@ -55,7 +56,8 @@ def test_a_plugin_that_fails_then_hangs_then_works(plane, proxy, pods, plugin, t
     user = plugin("import sys; sys.exit('no session')")
     kubeconfig = plane.kubeconfig(user=user, server=proxy.url)
     with Watching(kubeconfig, pods.namespace, ready=False, credential_timeout=4) as watching:
-        eventually(lambda: "no session" in watching.fleet.why_not_ready(), 20)
+        eventually(lambda: "no session" in watching.fleet.failure, 20)
+        assert watching.fleet.why_not_ready().endswith("the credential plugin failed")
         record = tmp_path / "pid"
         plugin(
             f"import os, time; open({str(record)!r}, 'w').write(str(os.getpid())); time.sleep(99)"
@@ -137,3 +139,20 @@ def test_a_server_with_an_untrusted_certificate_is_refused(plane, tmp_path):
     (tmp_path / "config").write_text(yaml.safe_dump(config))
     done = run_cli("lookup", IP, "--kubeconfig", tmp_path / "config")
     assert (done.returncode, "certificate verify failed" in done.stderr) == (2, True)
+
+
+def test_a_kubeconfig_that_is_pointed_at_another_server_is_not_followed(plane, proxy, namespace):
+    kubeconfig = plane.kubeconfig(server=proxy.url)
+    with Watching(kubeconfig, namespace) as watching:
+        kubeconfig.write_text(plane.kubeconfig().read_text())
+        proxy.inject(reply=Reply.failure(401))
+        proxy.cut()
+        feeds = watching.fleet.clusters["test"].feeds
+        eventually(lambda: "now names another server" in str(feeds[0].error), 20)
+        eventually(lambda: watching.resolve(IP).stale)
+
+
+def test_a_password_in_the_address_is_not_shown(plane):
+    kubeconfig = plane.kubeconfig(user={}, server=f"https://bob:hunter2@127.0.0.1:{free_port()}")
+    error = run_cli("lookup", IP, "--kubeconfig", kubeconfig).stderr
+    assert "cannot reach" in error and "hunter2" not in error

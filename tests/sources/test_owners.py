@@ -188,6 +188,7 @@ def test_forbidden_kinds_shorten_answers_until_granted(plane, namespace, caplog)
             pb.WALK_END_OWNER_FORBIDDEN,
         )
         assert (watching.workload("192.0.2.1"), answer.stale) == ("NODE", False)
+        assert "cannot list nodes or services" in watching.resolve("10.96.0.1").detail
         role = api.grant(
             namespace, "reader", [read_rule("batch", "jobs", "cronjobs")], within=namespace
         )
@@ -212,3 +213,23 @@ def test_roles_in_a_few_namespaces(plane, namespace):
         names = [watching.workload(f"10.1.0.{number}") for number in (1, 2, 3)]
         assert names == ["CronJob/backup", "Job/backup-1", "UNKNOWN"]
         assert watching.resolve("10.1.0.2").walk_end == pb.WALK_END_OWNER_FORBIDDEN
+
+
+def test_passing_errors_do_not_make_us_ready_with_shorter_chains(
+    watch, proxy, plane, namespace, group
+):
+    plane.api.apply(custom(namespace, group) + cron_job(namespace, ip="10.1.0.2"))
+    proxy.inject(lambda request: request.path == "/apis", times=2, reply=Reply.failure(429))
+    proxy.inject(lists("jobs"), times=3, reply=Reply.failure(503))
+    with watch() as watching:
+        assert [watching.workload(ip) for ip in (IP, "10.1.0.2")] == ["Fleet/top", "CronJob/backup"]
+
+
+def test_references_to_objects_that_do_not_exist_hold_no_place(watch, pods, group, monkeypatch):
+    monkeypatch.setattr(owner_kinds, "MAX_WATCHED_KINDS", 2)
+    for kind in ("Decoy", "Dummy"):
+        pods.api.install_crd(group, kind)
+        pods.create(kind.lower(), (), obj(kind, "absent", api_version=f"{group}/v1"))
+    with watch() as watching:
+        pods.api.apply(custom(pods.namespace, group))
+        watching.await_workload(IP, "Fleet/top")

@@ -36,7 +36,9 @@ FORMS = {
     "JSON lines": "\n".join(map(json.dumps, OBJECTS)),
     "a JSON array": json.dumps(OBJECTS),
     "a YAML sequence": yaml.safe_dump(OBJECTS),
-    "nested lists": json.dumps({"kind": "List", "items": [LIST]}),
+    "nested lists": json.dumps(
+        {"kind": "List", "items": [{"kind": "List", "items": [7, *OBJECTS]}]}
+    ),
     "other kinds": yaml.safe_dump_all([*OBJECTS, obj("ConfigMap", "c") | {"data": {"a": "b"}}]),
     "merge keys": YAML.replace(
         "    namespace: shop\n", "    <<: &n {namespace: shop}\n", 1

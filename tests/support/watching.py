@@ -23,7 +23,7 @@ QUICK = Timing(
     first_retry=0.05,
     max_retry=0.3,
     recheck=0.3,
-    revoked_after=0.5,
+    give_up_after=1.5,
     stale_after=1,
 )
 
