@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import orjson
+import msgspec
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
@@ -51,7 +51,7 @@ class Export:
 
     def check_forwarded(self, body: bytes, keys: Mapping[str, Key]) -> None:
         """Checks a request as it reached the upstream."""
-        resources = orjson.loads(body) if body.startswith(b"{") else _as_json(body)
+        resources = msgspec.json.decode(body) if body.startswith(b"{") else _as_json(body)
         expect("resources forwarded", len(resources["resourceSpans"]), self.resources)
         for each in resources["resourceSpans"]:
             attributes = {a["key"]: a["value"] for a in each["resource"]["attributes"]}
@@ -74,7 +74,7 @@ class Export:
 
     def _check_reply(self, _: int, reply: bytes) -> None:
         if self.encoding == "JSON":
-            partial_success = orjson.loads(reply).get("partialSuccess")
+            partial_success = msgspec.json.decode(reply).get("partialSuccess")
         else:
             partial_success = dig(reply[5:] if self.protocol == "grpc" else reply, 1)
         expect("partial success", partial_success or None, None)
@@ -117,7 +117,7 @@ def _json_encoder(scopes: list[ScopeSpans]) -> Encoder:
         for span, original in zip(document["spans"], scope.spans, strict=True):
             # OTLP has hexadecimal here, where protobuf's JSON has base64.
             span |= {"traceId": original.trace_id.hex(), "spanId": original.span_id.hex()}
-        encoded.append(b',"scopeSpans":[%b]},' % orjson.dumps(document))
+        encoded.append(b',"scopeSpans":[%b]},' % msgspec.json.encode(document))
 
     def encode(keys: list[Key]) -> list[bytes]:
         pieces = [b'{"resourceSpans":[']
@@ -125,7 +125,7 @@ def _json_encoder(scopes: list[ScopeSpans]) -> Encoder:
             attributes = [
                 {"key": k, "value": {"stringValue": v}} for k, v in _resource(key).items()
             ]
-            pieces += (b'{"resource":' + orjson.dumps({"attributes": attributes}), scope)
+            pieces += (b'{"resource":' + msgspec.json.encode({"attributes": attributes}), scope)
         return [*pieces[:-1], pieces[-1].removesuffix(b","), b"]}"]
 
     return encode

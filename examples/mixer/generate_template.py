@@ -8,8 +8,8 @@ import base64
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
-from resolver.protocols.encoding import delimited, varint
 from resolver.wire import mixer_pb2
+from resolver.wire.encoding import delimited, varint
 
 PACKAGE = "adapter.template.kubernetes"
 VALUE_PACKAGE = "istio.policy.v1beta1"

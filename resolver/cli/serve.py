@@ -99,6 +99,7 @@ def run(args: argparse.Namespace) -> int:
         max_connection_age=args.max_connection_age,
         max_concurrent_calls=args.max_concurrent_calls,
         pod_info_metric=args.pod_info_metric,
+        cluster_name=args.cluster_name,
     )
     otlp = otlp_options(args, options.security)
 

@@ -113,8 +113,8 @@ class Planner:
             request.ClearField("wait")
             if wait:
                 request.wait.FromMicroseconds(int(wait * 1e6))
-            # A silent target must leave time to ask the others.
-            timeout = min(deadline - now, wait + self._timeout / targets)
+            # A silent replica must leave time to ask the others, of which one name can have many.
+            timeout = min(deadline - now, wait + self._timeout / max(targets, 3))
             reply = yield Attempt(link.stub.BatchResolve, request, timeout)
             if isinstance(reply, pb.BatchResolveResponse):
                 pool.reached = True

@@ -20,6 +20,8 @@ class Resolver:
         self.listeners: list[Listener] = []
         self.open = ready
         """Whether every cluster has had its chance to sync."""
+        self.declared_name = ""
+        """The operator's name for the only cluster. A context's may be known nowhere else."""
         self.waiters = Waiters(self)
         self.listeners.append(self.waiters)
         self._only: Store | None = None

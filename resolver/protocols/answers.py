@@ -8,9 +8,9 @@ from resolver.core.records import Resource
 from resolver.core.store import Store
 from resolver.core.tenure import Entry
 from resolver.core.walk import Lineage, WalkEnd, nearest_owner
-from resolver.protocols.encoding import tag, varint
 from resolver.protocols.stats import tally_of
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.encoding import tag, varint
 
 _MAX_CANDIDATES = 10
 _ANSWER_TAG = tag(pb.ResolveResponse.ANSWER_FIELD_NUMBER)

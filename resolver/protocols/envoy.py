@@ -11,11 +11,11 @@ from resolver.core.records import Pod
 from resolver.core.resolver import Resolver
 from resolver.core.store import Store
 from resolver.core.walk import Lineage
-from resolver.protocols.encoding import delimited, tag, varint
 from resolver.protocols.handlers import Exchange, Method, Reply, Unary
 from resolver.protocols.peers import End, Peers, side_of
 from resolver.protocols.stats import Stats
 from resolver.wire import envoy_pb2 as pb
+from resolver.wire.encoding import delimited, tag, varint
 
 CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check"
 PROCESS_PATH = "/envoy.service.ext_proc.v3.ExternalProcessor/Process"

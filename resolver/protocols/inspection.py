@@ -8,6 +8,7 @@ from typing import Any
 from resolver.core.answer import Answer, Outcome
 from resolver.core.audit import Audit, Finding
 from resolver.core.explain import other_claims, retrace
+from resolver.core.pacing import give_way
 from resolver.core.resolver import Resolver
 from resolver.core.store import Store
 from resolver.core.tenure import Claim
@@ -35,7 +36,7 @@ def methods(resolver: Resolver) -> list[Method]:
             for response in audit(resolver, request):
                 if response.findings:
                     replies.append(response.SerializeToString())
-                await asyncio.sleep(0)
+                await give_way()
         for reply in replies:
             yield reply
 

@@ -1,6 +1,7 @@
 """Describes the ends of a connection, for protocols that cannot say how sure an answer is.
 
-What would need a caveat is left out: an ended pod behind an address, and a provisional workload.
+What would need a caveat is left out: an ended pod behind an address, a provisional workload, and
+a pod whose address or name may also be held in a cluster that has not synced.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -109,6 +110,8 @@ def _peer(encoder: Encoder, answer: Answer) -> Peer:
     store, entry, lineage = answer.store, answer.entry, answer.lineage
     if store is None or entry is None or lineage is None:
         return _PODLESS[answer.outcome]
+    if answer.unsearched:
+        return _PODLESS[Outcome.UNKNOWN]
     if (derived := lineage.derived.get(encoder)) is None:
         derived = lineage.derived[encoder] = _shared_pieces(encoder, store, lineage)
     shared, containers = derived

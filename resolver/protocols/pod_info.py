@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 
 from resolver.core.keys import Form, Key
 from resolver.core.lookup import look_up
+from resolver.core.pacing import Turns
 from resolver.core.records import NODE, POD, Pod
 from resolver.core.resolver import Resolver
 from resolver.core.store import Store
 from resolver.core.tenure import Entry
 from resolver.core.walk import Lineage
-from resolver.protocols.turns import Turns
 
 _NAME = "resolver_pod_workload_info"
 _HEADER = f"# HELP {_NAME} The workload of each pod.\n# TYPE {_NAME} gauge\n".encode()

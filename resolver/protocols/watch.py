@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
+from functools import cache, partial
 from time import monotonic
 
+from resolver.core.pacing import Turns
 from resolver.core.resolver import Resolver
 from resolver.protocols.handlers import Code, Method, RefusalError, Subscription
 from resolver.protocols.native import SERVICE_PATH, parse_request, require_fit
 from resolver.protocols.stats import Stats
-from resolver.protocols.turns import Turns
 from resolver.protocols.watch_entries import Change, Entries
 from resolver.protocols.watch_feed import Cursor, Feed
 from resolver.protocols.watch_snapshot import Filter
@@ -31,6 +32,7 @@ class Watch:
         self._resolver = resolver
         self._turns = Turns()
         self._feeds: dict[tuple[str, bool], Feed] = {}
+        self._entries = cache(partial(Entries, resolver))
         self._subscribers = 0
         stats.gauge("watch_subscribers", "Open Watch streams.", lambda: self._subscribers)
         self._ends = stats.counter(
@@ -68,7 +70,7 @@ class Watch:
     def _joined(self, cluster: str, brief: bool) -> Iterator[tuple[Feed, Cursor]]:
         self._drop_ended_feeds()
         if (feed := self._feeds.get((cluster, brief))) is None:
-            feed = Feed(Entries(self._resolver, cluster, brief), self._turns)
+            feed = Feed(self._entries(cluster, brief), self._turns)
             self._feeds[cluster, brief] = feed
             self._resolver.listeners.append(feed)
         cursor = feed.join()
@@ -92,13 +94,13 @@ class Watch:
         start = 0
         while cursor.snapshot and (page := await cursor.snapshot.page(wanted, start)):
             start = page.end
-            yield _messages(page.changes, wanted, removals=False)
+            yield _pack(page.puts)
         cursor.snapshot = page = None
         await feed.catch_up()
         synced_at: int | None = feed.log_end
         while True:
             await self._turns.take()
-            messages = _messages(feed.read(cursor), wanted, removals=True)
+            messages = _messages(feed.read(cursor), wanted)
             if synced_at is not None and cursor.position >= synced_at:
                 messages.append(feed.entries.end_marker())
                 synced_at = None
@@ -113,14 +115,12 @@ async def _pause(cursor: Cursor, seconds: float) -> None:
             await cursor.wake.wait()
 
 
-def _messages(changes: list[Change], wanted: Filter, *, removals: bool) -> list[bytes]:
-    if not (removals or any(wanted)):
-        return _pack([change.put for change in changes])
+def _messages(changes: list[Change], wanted: Filter) -> list[bytes]:
     pieces = []
     for change in changes:
         if wanted.passes(change.scopes):
             pieces.append(change.put)
-        elif removals and wanted.passes(change.former):
+        elif wanted.passes(change.former):
             pieces.append(change.removal())
     return _pack(pieces)
 

@@ -1,6 +1,5 @@
 """Encodes what keys stand for as resolver.v1.WatchEntry, and says which filters each passes."""
 
-import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
@@ -9,16 +8,20 @@ from typing import NamedTuple
 from resolver.core.answer import Answer, Outcome
 from resolver.core.hosts import Host
 from resolver.core.keys import Form, form_of
+from resolver.core.pacing import give_way
 from resolver.core.records import NODE, Container, Pod, Resource, Template
 from resolver.core.resolver import Resolver
 from resolver.core.store import Store, keys_of
 from resolver.core.tenure import Claim, Entry
 from resolver.protocols.answers import as_message, encode
-from resolver.protocols.encoding import tag, varint
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.encoding import tag, varint
 
 _ENTRY_TAG = tag(pb.WatchResponse.ENTRIES_FIELD_NUMBER)
 _MAX_PORT = 65535
+
+Pieces = tuple[bytes, ...]
+"""Of one pod's entry. Its siblings share all but the first."""
 
 Scope = tuple[str | None, str | None]
 """A node and a namespace. None where the thing has none, and so passes any such filter."""
@@ -44,19 +47,37 @@ def scope_of(pod: Pod) -> Scope:
 
 
 class Entries:
-    """Good until the resolver's next reset."""
+    """A `Listener`: it keeps each pod's encoded entry for later snapshots, until it changes."""
 
     def __init__(self, resolver: Resolver, cluster: str, brief: bool) -> None:
         self._resolver, self._cluster, self._brief = resolver, cluster, brief
+        self._kept: dict[Entry, Pieces] = {}
+        self.reset()
+        resolver.listeners.append(self)
+
+    def reset(self) -> None:
+        self._kept.clear()
         self.stores = [
             store
-            for store in resolver.stores.values()
-            if store.ready and cluster in ("", store.name)
+            for store in self._resolver.stores.values()
+            if store.ready and self._cluster in ("", store.name)
         ]
         self.claimant: Callable[[str], object] = (
             self.stores[0].index.slots.get if len(self.stores) == 1 else self._claimant_across
         )
         """An `Entry` exactly when one pod is all that claims the key."""
+
+    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
+        for store in self.stores if self._kept else ():
+            for key in keys:
+                for claimant in store.index.get(key):
+                    if type(claimant) is Entry:
+                        self._kept.pop(claimant, None)
+
+    def puts(self, entries: Iterable[Entry]) -> list[bytes]:
+        """`of_pod(entry).put` for each."""
+        kept = self._kept
+        return [b"".join(kept.get(entry) or self._encode_pod(entry)[1]) for entry in entries]
 
     def end_marker(self) -> bytes:
         miss = as_message(self._resolve(os.urandom(16).hex()))
@@ -64,10 +85,14 @@ class Entries:
 
     def of_pod(self, entry: Entry) -> Change:
         """Covers the keys that the pod alone claims. They differ in no more than the container."""
+        keys, pieces = self._encode_pod(entry)
+        return Change(keys, b"".join(pieces), (scope_of(entry.pod),) if keys else ())
+
+    def _encode_pod(self, entry: Entry) -> tuple[list[str], Pieces]:
         pod, claimant = entry.pod, self.claimant
         every = [key for key in keys_of(pod) if claimant(key) is entry]
         if not every:
-            return Change((), b"", ())
+            return [], ()
         ids, names = pod.container_ids, pod.container_names
         keys = [key for key in every if key not in ids] if ids else every
         if len(keys) + len(ids) != len(every):
@@ -81,8 +106,8 @@ class Entries:
         own = pb.WatchEntry(keys=keys, container_ids=ids).SerializeToString()
         shared = _containers_and_ports(pod.template.containers, names)
         size = varint(len(head) + len(tail) + len(own) + len(shared))
-        put = b"".join((_ENTRY_TAG, size, head, tail, own, shared))
-        return Change(every, put, (scope_of(pod),))
+        pieces = self._kept[entry] = (b"".join((_ENTRY_TAG, size, own, head)), tail, shared)
+        return every, pieces
 
     async def of_key(self, key: str) -> Change:
         """For any key, by asking the resolver about it and about each port that could matter."""
@@ -96,7 +121,7 @@ class Entries:
         groups = {encode(answer, self._brief): pb.WatchPorts()}
         for port in _ports_of(claimants) if form_of(key) is Form.ADDRESS else ():
             # A node can have hundreds. What changes meanwhile is sent again afterwards.
-            await asyncio.sleep(0)
+            await give_way()
             other = self._resolve(f"[{key}]:{port}")
             if (encoded := encode(other, self._brief)) not in groups:
                 groups[encoded] = entry.ports.add(answer=as_message(other, self._brief))

@@ -4,11 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 
+from resolver.core.pacing import Turns
 from resolver.core.records import Pod
 from resolver.core.store import keys_of
 from resolver.core.tenure import Entry
 from resolver.protocols.handlers import Code, RefusalError
-from resolver.protocols.turns import Turns
 from resolver.protocols.watch_entries import EVERYWHERE, Change, Entries, Scope, scope_of
 from resolver.protocols.watch_snapshot import PAGE, Snapshot, weight
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from resolver.core.pacing import Turns
 from resolver.core.tenure import Entry
-from resolver.protocols.turns import Turns
 from resolver.protocols.watch_entries import Change, Entries, Scope, scope_of
 
 PAGE = 64
@@ -40,7 +40,7 @@ def weight(changes: Sequence[Change]) -> int:
 
 
 class Page(NamedTuple):
-    changes: list[Change]
+    puts: list[bytes]
     end: int
     """Where the next one starts."""
 
@@ -52,8 +52,8 @@ class Snapshot:
         self._keys: list[str] = []
         """Those that are not one pod's alone. Their pages come first, the same for any filter."""
         self._pods: list[Entry] | None = None
-        self._shared: LRUCache[int, Page] = LRUCache(
-            _SHARED_BYTES, lambda page: min(weight(page.changes), _SHARED_BYTES)
+        self._key_pages: LRUCache[int, list[Change]] = LRUCache(
+            _SHARED_BYTES, lambda changes: min(weight(changes), _SHARED_BYTES)
         )
         self._busy = asyncio.Lock()
 
@@ -67,22 +67,25 @@ class Snapshot:
             first = start - len(self._keys)
             if first >= len(self._pods):
                 return None
-            if first >= 0 and any(wanted):
+            if first < 0:
+                return await self._of_keys(wanted, start)
+            if any(wanted):
                 return self._filtered(self._pods[first : first + _SCAN], wanted, start)
-            if (page := self._shared.get(start)) is None:
-                if first < 0:
-                    keys = self._keys[start : start + PAGE]
-                    changes = [await self._entries.of_key(key) for key in keys]
-                else:
-                    changes = list(map(self._entries.of_pod, self._pods[first : first + PAGE]))
-                page = self._shared[start] = Page(changes, start + len(changes))
-            return page
+            puts = self._entries.puts(self._pods[first : first + PAGE])
+            return Page(puts, start + len(puts))
+
+    async def _of_keys(self, wanted: Filter, start: int) -> Page:
+        if (changes := self._key_pages.get(start)) is None:
+            changes = [await self._entries.of_key(key) for key in self._keys[start : start + PAGE]]
+            self._key_pages[start] = changes
+        puts = [change.put for change in changes if wanted.passes(change.scopes)]
+        return Page(puts, start + len(changes))
 
     def _filtered(self, pods: list[Entry], wanted: Filter, start: int) -> Page:
         passing = (i for i, entry in enumerate(pods) if wanted.passes((scope_of(entry.pod),)))
         found = list(islice(passing, PAGE + 1))
         scanned = found[PAGE] if len(found) > PAGE else len(pods)
-        return Page([self._entries.of_pod(pods[i]) for i in found[:PAGE]], start + scanned)
+        return Page(self._entries.puts(pods[i] for i in found[:PAGE]), start + scanned)
 
     async def _list_keys(self) -> list[str]:
         claimant, found = self._entries.claimant, list[str]()

@@ -62,6 +62,7 @@ class App:
             self._resolver = Resolver(ready=False)
             timing = Timing(stale_after=options.stale_after)
             self._fleet = Fleet(self._resolver, rules, source, timing)
+        self._resolver.declared_name = options.cluster_name
         self._pod_info = PodInfo(self._resolver) if options.pod_info_metric else None
         self._listening = False
         self._stopping = asyncio.Event()

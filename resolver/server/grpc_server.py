@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 
 from resolver.core.errors import InputError, NotReadyError
+from resolver.core.pacing import demand
 from resolver.protocols.handlers import (
     MAX_MESSAGE_BYTES,
     Code,
@@ -23,25 +24,27 @@ from resolver.server.tls import Certificates
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
-_STATUS = {status.value[0]: status for status in grpc.StatusCode}
+STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 _NEVER = 2**31 - 1
 
 
-def new_server(options: ServerOptions, max_message: int = MAX_MESSAGE_BYTES) -> grpc.aio.Server:
+def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
+    """Of every gRPC listener."""
+    age = int(options.max_connection_age * 1000) or _NEVER
+    return [
+        # Otherwise a second server on the port would silently take some of the calls.
+        ("grpc.so_reuseport", 0),
+        # Makes clients reconnect now and then, and so find new replicas. Open streams go on.
+        ("grpc.max_connection_age_ms", min(age, _NEVER)),
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ]
+
+
+def new_server(options: ServerOptions) -> grpc.aio.Server:
     return grpc.aio.server(
-        options=[
-            # Otherwise a second server on the port would silently take some of the calls.
-            ("grpc.so_reuseport", 0),
-            ("grpc.max_receive_message_length", max_message),
-            # Makes clients reconnect now and then, and so find new replicas. Open streams go on.
-            (
-                "grpc.max_connection_age_ms",
-                min(int(options.max_connection_age * 1000) or _NEVER, _NEVER),
-            ),
-            ("grpc.keepalive_time_ms", 60_000),
-            ("grpc.keepalive_permit_without_calls", 1),
-            ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-        ],
+        options=[*shared_settings(options), ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)],
         maximum_concurrent_rpcs=options.max_concurrent_calls,
     )
 
@@ -84,14 +87,14 @@ def add_methods(server: grpc.aio.Server, methods: Iterable[Method]) -> dict[str,
 
 async def _refuse(context: Context, error: Exception, latency: Latency) -> bytes:
     latency.refusals += 1
-    await context.abort(_STATUS[getattr(error, "code", Code.UNAVAILABLE)], str(error))
+    await context.abort(STATUS_CODES[getattr(error, "code", Code.UNAVAILABLE)], str(error))
 
 
 def _unary(method: Unary, latency: Latency) -> Any:
     handle = method.handle
 
     async def call(request: bytes, context: Context) -> bytes:
-        start = perf_counter()
+        start = demand.last_call = perf_counter()
         try:
             reply = handle(request)
             if not isinstance(reply, bytes):
@@ -110,7 +113,7 @@ def _exchange(method: Exchange, latency: Latency) -> Any:
     async def call(_: object, context: Context) -> None:
         try:
             while isinstance(request := await context.read(), bytes):
-                start = perf_counter()
+                start = demand.last_call = perf_counter()
                 if (reply := handle(request)) is not None:
                     if not isinstance(reply, bytes):
                         reply = await reply

@@ -75,6 +75,7 @@ class ServerOptions:
     max_connection_age: float
     max_concurrent_calls: int
     pod_info_metric: bool
+    cluster_name: str
 
     def __post_init__(self) -> None:
         self.security.permit(self.listen, "--listen")

@@ -9,12 +9,11 @@ import grpc
 from resolver.protocols.otlp.proxy import Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
 from resolver.protocols.otlp.status import ExportError, malformed
-from resolver.server.grpc_server import Context
+from resolver.server.grpc_server import STATUS_CODES, Context, shared_settings
 from resolver.server.options import ServerOptions
 from resolver.server.otlp_options import OtlpOptions
 from resolver.server.otlp_upstream import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 
-_STATUS = {status.value[0]: status for status in grpc.StatusCode}
 _READS_AT_ONCE = 4
 _TURN = 0.25
 _UNREAD_BYTES_PER_CALL = 512 * 1024
@@ -54,15 +53,9 @@ class _Reader:
 
 def new_otlp_server(proxy: Proxy, otlp: OtlpOptions, options: ServerOptions) -> grpc.aio.Server:
     """It has no limit on calls, as gRPC refuses those with a status that makes senders give up."""
-    never = 2**31 - 1
-    age = min(int(options.max_connection_age * 1000) or never, never)
     server = grpc.aio.server(
         options=[
-            ("grpc.so_reuseport", 0),
-            ("grpc.max_connection_age_ms", age),
-            ("grpc.keepalive_time_ms", 60_000),
-            ("grpc.keepalive_permit_without_calls", 1),
-            ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+            *shared_settings(options),
             ("grpc.max_receive_message_length", otlp.max_request_bytes),
             # The probe would widen each call's window until it holds a whole message.
             ("grpc.http2.bdp_probe", 0),
@@ -90,7 +83,7 @@ def _handler(signal: Signal, reader: _Reader, proxy: Proxy, options: OtlpOptions
         try:
             return await proxy.export(signal, await reader.read(context), False, peer, headers)
         except ExportError as error:
-            code, message = _STATUS[error.code], str(error)
+            code, message = STATUS_CODES[error.code], str(error)
             trailers = [(STATUS_TRAILER, error.status())]
             if error.retry_delay is not None:
                 trailers.append((RETRY_INFO_TRAILER, error.retry_info()))

@@ -31,12 +31,22 @@ async def start_http(
 ) -> Callable[[], Awaitable[None]]:
     """Returns the function that drains it."""
     # aiohttp's own decompression would take a body that is cut short.
-    server = web.Server(_Receiver(proxy, options).handle, access_log=None, auto_decompress=False)
+    receiver = _Receiver(proxy, options)
+    server = web.Server(receiver.handle, access_log=None, auto_decompress=False)
     runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
     context = certificates.http_context() if certificates else None
-    await web.SockSite(runner, listener, ssl_context=context, backlog=1024).start()
-    return runner.cleanup
+    site = web.SockSite(runner, listener, ssl_context=context, backlog=1024)
+    await site.start()
+
+    async def drain() -> None:
+        await site.stop()
+        # Once its cleanup begins, aiohttp drops whatever else arrives.
+        if receiver.arriving:
+            await asyncio.wait(receiver.arriving, timeout=grace)
+        await runner.cleanup()
+
+    return drain
 
 
 class _Receiver:
@@ -44,6 +54,8 @@ class _Receiver:
         self._proxy = proxy
         self._options = options
         self._limit = options.max_request_bytes
+        self.arriving: set[asyncio.Future[None]] = set()
+        """One for each body that is being read."""
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         content_type = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
@@ -81,6 +93,7 @@ class _Receiver:
 
     async def _receive(self, request: web.BaseRequest) -> bytes:
         chunks, size = [], 0
+        self.arriving.add(arrived := asyncio.get_running_loop().create_future())
         try:
             if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -94,6 +107,8 @@ class _Receiver:
             raise unavailable("the body did not arrive whole") from None
         finally:
             self._proxy.in_flight -= size
+            self.arriving.remove(arrived)
+            arrived.set_result(None)
         return b"".join(chunks)
 
     def _inflate(self, packed: bytes) -> bytes:

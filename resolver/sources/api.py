@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import aiohttp
-import orjson
+import msgspec
 from google.protobuf.message import DecodeError
 from yarl import URL
 
 from resolver.core.records import Kind
 from resolver.sources.credentials import CredentialError, Credentials
 from resolver.sources.framing import MAGIC, FramingError, unwrap
-from resolver.sources.transcode import ShapeError, transcode
+from resolver.sources.transcode import transcode
 from resolver.wire import kubernetes_pb2 as wire
 
 PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -135,12 +135,12 @@ class Api:
             if isinstance(error, aiohttp.ClientSSLError):
                 self._credentials.reject(connection)
             raise ApiError(0, f"cannot reach the API server at {host}: {_cause(error)}") from None
-        except (FramingError, DecodeError, ValueError) as error:
+        except (FramingError, DecodeError, ValueError, RecursionError) as error:
             raise StreamCutError(0, f"bad reply from {host}: {error}") from None
 
     async def get_json(self, path: str, timeout: float) -> Any:
         async with self.get(path, {}, JSON, timeout) as response:
-            return orjson.loads(await response.read())
+            return msgspec.json.decode(await response.read())
 
 
 def _cause(error: Exception) -> str:
@@ -154,8 +154,8 @@ async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
         if body.startswith(MAGIC):
             status = wire.Status.FromString(unwrap(body))
         else:
-            status = transcode(orjson.loads(body), wire.Status)
-    except (DecodeError, ShapeError, orjson.JSONDecodeError):
+            status = transcode(msgspec.json.decode(body), wire.Status)
+    except (DecodeError, ValueError, RecursionError):
         # Proxies, and the server's own rate limiter, answer in plain text.
         status = wire.Status(
             message=body.strip() or (response.reason or "").encode(errors="replace")

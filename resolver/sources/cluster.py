@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from resolver.core.owners import Access
+from resolver.core.pacing import give_way
 from resolver.core.records import NAMESPACE, NODE, POD, SERVICE, format_kind
 from resolver.core.store import Store
 from resolver.sources.api import Api, Endpoint
@@ -97,7 +98,7 @@ class Cluster:
         while True:
             await asyncio.sleep(_TICK)
             while self.store.expire(_EXPIRIES_PER_TURN):
-                await asyncio.sleep(0)
+                await give_way()
             for kind in feeds.by_kind:
                 feeds.publish(kind)
             self._update(feeds)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import attrgetter
 from sys import intern
 
-import orjson
+import msgspec
 
 from resolver.core.keys import is_opaque_id, parse_address
 from resolver.core.records import (
@@ -260,9 +260,11 @@ def _placement(
 def _multus_addresses(annotations: dict[str, str]) -> tuple[str, ...]:
     text = annotations.get(_NETWORK_STATUS[0]) or annotations.get(_NETWORK_STATUS[1])
     try:
-        listed = [ip for network in orjson.loads(text or "[]") for ip in network.get("ips") or ()]
+        listed = [
+            ip for network in msgspec.json.decode(text or "[]") for ip in network.get("ips") or ()
+        ]
         return _addresses(ip.partition("/")[0] for ip in listed[:_MAX_SECONDARY_ADDRESSES])
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         # Whoever can edit the pod can write anything here.
         return ()
 

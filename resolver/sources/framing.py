@@ -1,6 +1,7 @@
 """Cuts the API server's protobuf lists and watches into objects as the bytes arrive."""
 
 from resolver.wire import kubernetes_pb2 as wire
+from resolver.wire.encoding import read_varint
 
 MAGIC = b"k8s\0"
 # client-go's limit. etcd stores nothing over 1.5 MiB by default.
@@ -18,18 +19,6 @@ def unwrap(body: bytes) -> bytes:
     if not body.startswith(MAGIC):
         raise FramingError("the reply is not Kubernetes protobuf")
     return wire.Envelope.FromString(body[4:]).raw
-
-
-def _varint(data: bytes, position: int) -> tuple[int, int]:
-    """The value and the position after it. Raises IndexError where the data ends first."""
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = data[position]
-        position += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, position
-    raise FramingError("the reply has an overlong number")
 
 
 class _Splitter:
@@ -75,7 +64,7 @@ class ListSplitter(_Splitter):
         while self._magic_seen and self._unread != 0:
             try:
                 tag = data[position]
-                length, start = _varint(data, position + 1)
+                length, start = read_varint(data, position + 1)
             except IndexError:
                 break
             if tag & 0x87 != _LENGTH_DELIMITED:

@@ -1,12 +1,12 @@
 """Reads lists, watches and single objects as protobuf bytes, whichever format they came in."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
-import orjson
+import msgspec
 
+from resolver.core.pacing import give_way
 from resolver.sources.api import PROTOBUF, ApiError
 from resolver.sources.decode import Wire
 from resolver.sources.framing import FrameSplitter, FramingError, LineSplitter, ListSplitter, unwrap
@@ -21,7 +21,7 @@ _SLICE_BYTES = 256 * 1024
 async def _slices(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     while chunk := await response.content.read(_SLICE_BYTES):
         yield chunk
-        await asyncio.sleep(0)
+        await give_way()
 
 
 def _from_json(value: Any, message_type: type[Wire]) -> bytes:
@@ -42,7 +42,7 @@ async def list_items(
         for value, _, is_item in json_parts(await response.text("utf-8", "replace")):
             if is_item:
                 yield [_from_json(value, message_type)]
-                await asyncio.sleep(0)
+                await give_way()
             elif "items" in value:
                 metadata.CopyFrom(transcode(value.get("metadata") or {}, wire.ListMeta))
     # Taking a proxy's page or an empty body for an empty list would delete everything.
@@ -69,7 +69,7 @@ async def single_object(response: aiohttp.ClientResponse) -> bytes:
     body = await response.read()
     if response.content_type == PROTOBUF:
         return unwrap(body)
-    return _from_json(orjson.loads(body), wire.Object)
+    return _from_json(msgspec.json.decode(body), wire.Object)
 
 
 def _binary_event(frame: bytes) -> tuple[str, bytes]:
@@ -78,7 +78,7 @@ def _binary_event(frame: bytes) -> tuple[str, bytes]:
 
 
 def _json_event(line: bytes, message_type: type[Wire]) -> tuple[str, bytes]:
-    event = orjson.loads(line)
+    event = msgspec.json.decode(line)
     if not isinstance(event, dict) or "type" not in event:
         raise FramingError("it is not a watch event")
     if event["type"] == "ERROR":

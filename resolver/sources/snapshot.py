@@ -8,7 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
 from resolver.core.errors import InputError
 from resolver.core.owners import Access, KindStatus
@@ -141,12 +141,12 @@ def _objects(file: Path) -> Iterator[tuple[int, Any]]:
     for value, line, is_item in read_documents(file):
         if is_item and isinstance(value, dict) and not value.keys() >= {"kind", "apiVersion"}:
             try:
-                untyped.append((line, orjson.dumps(value)))
+                untyped.append((line, msgspec.json.encode(value)))
                 continue
-            except TypeError:
+            except (UnicodeEncodeError, RecursionError):
                 pass
         if not is_item:
-            yield from ((at, _typed(orjson.loads(item), value)) for at, item in untyped)
+            yield from ((at, _typed(msgspec.json.decode(item), value)) for at, item in untyped)
             untyped.clear()
         if value is not None:
             yield line, value

@@ -5,7 +5,6 @@ file's size, and bound neither nesting nor aliases. Scalars stay text here, null
 that reads one knows its type, so a pod named `007` or `no` keeps its name.
 """
 
-import io
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -43,9 +42,20 @@ def _error_at(mark: Any, problem: str | None) -> ValueError:
     return ValueError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}")
 
 
+class _Slices:
+    """Given the text itself, or a StringIO, the parser would hold a second copy of it."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._position = text, 0
+
+    def read(self, size: int = 0, /) -> str:
+        self._position += size
+        return self._text[self._position - size : self._position]
+
+
 class _Builder:
     def __init__(self, text: str) -> None:
-        self._next: Any = yaml.CSafeLoader(io.BytesIO(text.encode())).get_event
+        self._next: Any = yaml.CSafeLoader(_Slices(text)).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._aliased = 0
         self._alias_limit = MAX_ALIAS_GROWTH * len(text) + _ALIAS_ALLOWANCE

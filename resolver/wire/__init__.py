@@ -1,1 +1,1 @@
-"""Generated from protos/resolver/wire: the fields that we use of foreign messages."""
+"""The wire format, and code generated from protos/resolver/wire for others' messages."""

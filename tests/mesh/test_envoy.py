@@ -179,3 +179,11 @@ def test_no_input_is_denied(noise, port):
     for raw in (noise, encode({2: b"", 9: {1: NAMESPACE, 2: attributes}})):
         reply = Context().run(DEMO_ENVOY.process, raw)
         assert reply is None or decode(reply).keys() <= {1, 2, 3, 4, 5, 6, 8}
+
+
+def test_no_name_while_another_cluster_might_have_the_address():
+    west, east = store_of([pod("a", ip="10.0.0.1")], name="west"), store_of([], name="east")
+    envoy = Envoy(Resolver([west, east]), Stats())
+    assert check(envoy, "10.0.0.1")["source.name"] == "a"
+    east.set_state(ready=False, stale=False)
+    assert check(envoy, "10.0.0.1") == {}

@@ -7,7 +7,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from resolver.protocols.encoding import delimited, varint
+from resolver.wire.encoding import delimited, varint
 
 
 def encode(fields):

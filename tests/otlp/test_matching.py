@@ -71,6 +71,10 @@ def test_the_strongest_key_finds_the_pod(proxy, resource, peer, key):
         ({IP: "10.0.0.1", NAME: "db-0"}, "contradicted"),
         ({NAME: "db-0", SPACE: "shop", NODE: "node-2"}, "contradicted"),
         ({SPACE: "bank"}, "contradicted"),
+        ({IP: "10.0.0.1", "k8s.deployment.name": "billing"}, "contradicted"),
+        ({IP: "10.0.0.2", "k8s.deployment.name": "db"}, "contradicted"),
+        ({UID: CART_UID, "process.command_line": "x" * 300_000}, "unknown"),
+        ({UID: CART_UID} | {f"k{number}": "" for number in range(1024)}, "unknown"),
         ({NAME: "db-0"}, "unnamed"),
     ],
 )
@@ -110,3 +114,23 @@ def test_the_cluster_name_picks_among_clusters():
     west.set_state(ready=False, stale=False)
     assert [pod_in(each) for each in ("east", "west", "north")] == [CART_POD, None, None]
     assert proxy.enrich({UID: CART_UID})[NAME] == CART_POD
+
+
+def test_an_ended_pod_has_its_address_only_for_late_data(proxy):
+    store = proxy.resolver.stores[""]
+    store.delete(CART_UID)
+    assert (NAME in proxy.enrich({IP: "10.0.0.1"}), proxy.enrich({}, "10.0.0.1")) == (True, {})
+    old = Inline(o.resolver_of([o.pod("done", ip="10.0.0.1", phase="Succeeded")]))
+    assert NAME not in old.enrich({IP: "10.0.0.1"})
+
+
+def test_an_address_in_another_cluster_is_not_ours(proxy):
+    proxy.resolver.declared_name = "prod"
+    found = [NAME in proxy.enrich({IP: "10.0.0.1", "k8s.cluster.name": c}) for c in ("prod", "dev")]
+    assert found == [True, False]
+
+
+def test_a_container_that_the_pod_does_not_have_gets_no_image(proxy):
+    assert "container.image.name" not in proxy.enrich(
+        {UID: CART_UID, "k8s.container.name": "other"}
+    )

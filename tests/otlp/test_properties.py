@@ -9,8 +9,8 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resolver.protocols.encoding import delimited
 from resolver.protocols.otlp.status import ExportError
+from resolver.wire.encoding import delimited
 from tests.otlp.inline import Inline
 from tests.otlp.messages import REQUESTS, any_value, attributes, batches, to_json, traces
 from tests.support import objects as o

@@ -167,3 +167,19 @@ def test_overload_is_retryable_and_sigterm_drains(protocol):
 def _is_closed(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_sigterm_lets_a_body_finish_arriving():
+    body = REQUEST.SerializeToString()
+    head = "POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-protobuf\r\n"
+    with (
+        Sink("http") as sink,
+        Proxied(sink.url, "http") as server,
+        socket.create_connection(("127.0.0.1", server.http_port), timeout=5) as sender,
+    ):
+        sender.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body[:20])
+        eventually(lambda: server.metric("resolver_otlp_bytes_in_flight"))
+        server.process.terminate()
+        eventually(lambda: _is_closed(server.http_port))
+        sender.sendall(body[20:])
+        assert sender.recv(100).startswith(b"HTTP/1.1 200")

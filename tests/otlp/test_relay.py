@@ -19,13 +19,13 @@ PARTIAL = ExportTraceServiceResponse(partial_success={"rejected_spans": 3, "erro
 PARTIAL_JSON = {"partialSuccess": {"rejectedSpans": "3", "errorMessage": "old"}}
 
 
-def aborting(code, delay=None):
+def aborting(code, delay=None, message="no"):
     def step(context):
         if delay is not None:
-            status = Status(code=code.value[0], message="no")
+            status = Status(code=code.value[0], message=message)
             status.details.add().Pack(RetryInfo(retry_delay={"seconds": delay}))
             context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
-        context.abort(code, "no")
+        context.abort(code, message)
 
     return step
 
@@ -119,9 +119,19 @@ def test_json_arrives_with_its_ids_and_the_sender_learns_nothing(pipeline):
 
 def test_a_batch_that_we_made_too_large_is_sent_again_as_it_came(pipeline, protocol):
     server, sink = pipeline
-    sink.script.append(aborting(Code.RESOURCE_EXHAUSTED) if protocol == "grpc" else answering(413))
-    assert server.call(REQUEST) == b""
-    assert [sink.take().request == REQUEST for _ in range(2)] == [False, True]
+    size = aborting(Code.RESOURCE_EXHAUSTED, message="received message larger than max (5 vs. 4)")
+    collector = (400, {"Content-Type": JSON}, b'{"message": "http: request body too large"}')
+    for refusal in [size] if protocol == "grpc" else [answering(413), lambda: collector]:
+        sink.script.append(refusal)
+        assert server.call(REQUEST) == b""
+        assert [sink.take().request == REQUEST for _ in range(2)] == [False, True]
+
+
+def test_a_quota_is_not_taken_for_a_size_limit(pipelines):
+    server, sink = pipelines["grpc"]
+    sink.script.append(aborting(Code.RESOURCE_EXHAUSTED, message="rate limited"))
+    assert server.call(REQUEST).code() is Code.RESOURCE_EXHAUSTED
+    assert sink.received.qsize() == 1
 
 
 def test_only_configured_and_listed_headers_go_upstream(pipeline):

@@ -115,3 +115,22 @@ def test_a_pod_that_reports_before_its_kubelet_does(plane, namespace):
         plane.api.apply(o.deployment("cart", namespace=namespace, ip="127.0.0.77"))
         assert reply.result().status == 200
         assert attributes(sink.take().request)["k8s.deployment.name"] == "cart"
+
+
+def test_sandbox_ids_do_not_use_up_the_wait_for_new_pods():
+    starting = o.pod("starting")
+    proxy = Inline(o.resolver_of([CRON, JOB, RUNNING, starting]), wait=0.1)
+
+    async def is_held(uid, number):
+        request = traces({"k8s.pod.uid": uid, "container.id": f"{number:064}"})
+        task = asyncio.create_task(proxy.export(request))
+        await turns()
+        held = not task.done()
+        await task
+        return held
+
+    async def scenario():
+        held = [await is_held(o.uid_of(starting), n) for n in range(patience.BURST + 2)]
+        return all(held), await is_held(o.uid_of(RUNNING), 99), await is_held("f" * 32, 99)
+
+    assert asyncio.run(scenario()) == (True, False, True)

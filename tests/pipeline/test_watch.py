@@ -34,13 +34,13 @@ def numbered(index, **fields):
 @pytest.fixture
 def encodings(monkeypatch):
     """The names of the pods that have been encoded, once for each time."""
-    names, of_pod = [], watch_entries.Entries.of_pod
+    names, encode = [], watch_entries.Entries._encode_pod
 
     def counting(self, entry):
         names.append(entry.pod.name)
-        return of_pod(self, entry)
+        return encode(self, entry)
 
-    monkeypatch.setattr(watch_entries.Entries, "of_pod", counting)
+    monkeypatch.setattr(watch_entries.Entries, "_encode_pod", counting)
     return names
 
 
@@ -127,9 +127,8 @@ async def test_a_flood_of_changes_becomes_a_new_snapshot(monkeypatch):
 
 
 @on_a_loop
-async def test_subscribers_share_the_encoding_and_leave_nothing_behind(encodings):
+async def test_subscribers_share_the_encoding_with_each_other_and_with_later_ones(encodings):
     store, watch = serving([numbered(index) for index in range(300)])
-    listeners = store.listeners[0].listeners[:]
     subscribers = [Subscriber(watch) for _ in range(20)]
     await settle(*subscribers)
     store.put(o.record(numbered(300)))
@@ -138,7 +137,10 @@ async def test_subscribers_share_the_encoding_and_leave_nothing_behind(encodings
     assert {workload_of(each.table["10.1.1.50"]) for each in subscribers} == {"Pod/pod-300"}
     for subscriber in subscribers:
         await subscriber.close()
-    assert store.listeners[0].listeners == listeners
+    assert not any(isinstance(each, watch_feed.Feed) for each in store.listeners[0].listeners)
+    store.put(o.record(numbered(7, labels={"app": "changed"})))
+    await settle(later := Subscriber(watch))
+    assert (encodings[301:], later.table["10.1.0.7"].canonical_service) == (["pod-7"], "changed")
 
 
 @on_a_loop

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resolver.protocols.encoding import delimited, varint
 from resolver.sources.framing import MAGIC, FrameSplitter, FramingError, LineSplitter, ListSplitter
+from resolver.wire.encoding import delimited, varint
 from resolver.wire.kubernetes_pb2 import ListMeta
 
 items = st.lists(st.binary(max_size=200), max_size=6)

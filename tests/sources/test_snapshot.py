@@ -129,7 +129,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         (BOMB, "aliases expand"),
         ("a: &a [*a]", "has no anchor before it"),
         ("name: {{ .Values.name }}", "unrendered template"),
-        (b"kind: \xe9\xff", "byte 6: not UTF-8"),
+        (b"a: b\nkind: \xe9\xff", "line 2: not UTF-8"),
     ],
     ids=range(12),
 )

@@ -2,10 +2,10 @@
 
 import time
 
-from resolver.core.records import REPLICA_SET, Container, Pairs, Pod, Resource
+from resolver.core.records import Container, Pairs, Pod, Resource
 from resolver.core.rules import Rules
 from resolver.core.walk import Lineage
-from resolver.protocols.otlp.matching import Sent
+from resolver.protocols.otlp.matching import OWNER_KEYS, UNDECLARED, Sent
 
 Attributes = dict[str, str | list[str]]
 
@@ -14,22 +14,10 @@ SERVICE_NAME = "service.name"
 _ANNOTATION_PREFIX = "resource.opentelemetry.io/"
 # Whoever can annotate a pod must not be able to pass it off as another.
 _RESERVED = ("k8s.", "container.")
-_OWNER_KEYS = {
-    kind: (f"k8s.{kind[1].lower()}.name", f"k8s.{kind[1].lower()}.uid")
-    for kind in (
-        REPLICA_SET,
-        ("apps", "Deployment"),
-        ("apps", "StatefulSet"),
-        ("apps", "DaemonSet"),
-        ("batch", "Job"),
-        ("batch", "CronJob"),
-        ("", "ReplicationController"),
-    )
-}
 _IMAGE_KEYS = ("container.image.name", "container.image.tag", "container.image.tags")
 # Each describes one thing. Where the sender means another, ours would make a mixture of the two.
 _GROUPS = (
-    *_OWNER_KEYS.values(),
+    *OWNER_KEYS.values(),
     ("k8s.workload.name", "k8s.workload.kind"),
     ("k8s.container.name", *_IMAGE_KEYS),
 )
@@ -41,17 +29,17 @@ def shared_attributes(rules: Rules, lineage: Lineage, container: Container | Non
     template = lineage.template
     attributes: Attributes = {"k8s.namespace.name": template.namespace}
     for link in lineage.chain:
-        if (keys := _OWNER_KEYS.get(link.kind)) and keys[0] not in attributes:
+        if (keys := OWNER_KEYS.get(link.kind)) and keys[0] not in attributes:
             attributes[keys[0]] = link.name
             if link.uid:
                 attributes[keys[1]] = link.uid
     if not lineage.provisional:
         attributes["k8s.workload.name"] = attributes[SERVICE_NAME] = lineage.workload.name
         attributes["k8s.workload.kind"] = lineage.workload.kind[1]
-    if container:
+    if container and container is not UNDECLARED:
         attributes["k8s.container.name"] = container.name
         attributes |= _image(container.image)
-    elif len(template.containers) == 1:
+    elif not container and len(template.containers) == 1:
         # Not its name, which would turn a metric of the pod into one of a container.
         attributes |= _image(template.containers[0].image)
     if labels := rules.telemetry["pod"].labels:

@@ -1,71 +1,102 @@
-"""An export request in JSON, edited as plain dicts so that IDs and unknown keys stay as sent."""
+"""An export request in JSON, of which all but the resources stays the text that came."""
 
+import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-import orjson
+from msgspec import DecodeError, Raw, ValidationError
+from msgspec.json import Decoder, encode
 
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.matching import OPAQUE, Sent
-from resolver.protocols.otlp.requests import Plan, gather, require_few
+from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Plan, gather, require_few
 from resolver.protocols.otlp.signals import Signal
-from resolver.protocols.otlp.status import malformed
+from resolver.protocols.otlp.status import malformed, too_large
 
+MAX_VALUES = 2_000_000
+
+_SURROGATES = re.compile(rb"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F]\w\w")
+"""Group 1 is an escaped backslash or a whole pair, which stay."""
 _STRING_KEYS = ("stringValue", "string_value")
-_TOO_DEEP = "the request is nested too deeply"
+
+Fields = dict[str, Raw]
+_VALUE = Decoder()
+_OBJECT: "Decoder[Fields | None]" = Decoder(Fields | None)
+_OBJECTS: "Decoder[list[Fields | None] | None]" = Decoder(list[Fields | None] | None)
+_ARRAY = Decoder(list[Raw])
+_NULL = Raw(b"null")
+
+T = TypeVar("T")
 
 
-def load(raw: bytes) -> dict[str, Any]:
-    try:
-        return _object(orjson.loads(raw), "the request")
-    except orjson.JSONDecodeError as error:
-        raise malformed(f"the request is not JSON: {error}") from None
+def screened(raw: bytes) -> bytes:
+    """Refuses what would take many times its size to parse, and mends halved surrogate pairs."""
+    if len(raw) > MAX_VALUES and raw.count(b",") > MAX_VALUES:
+        raise too_large(f"the request has over {MAX_VALUES} JSON values")
+    # JavaScript writes these when a string is cut inside an emoji, and the parser refuses them.
+    if b"\\ud" in raw or b"\\uD" in raw:
+        return _SURROGATES.sub(lambda match: match[1] or b"\\ufffd", raw)
+    return raw
 
 
 class JsonRequest:
     """A resource is its list of attributes, as JSON text."""
 
     def __init__(self, signal: Signal, raw: bytes) -> None:
-        self._document = load(raw)
-        self._batches = [
-            batch for key in signal.batch_keys for batch in _list(self._document.get(key), key)
-        ]
+        self._document = _fields(screened(raw), "the request")
+        self._lists = {
+            key: _decode(_OBJECTS, self._document[key], key)
+            for key in signal.batch_keys
+            if key in self._document
+        }
+        self._batches = [batch for batches in self._lists.values() for batch in batches or ()]
         require_few(len(self._batches))
-        resources = [
-            _object(_object(batch, signal.batch_keys[0]).get("resource"), "resource")
-            for batch in self._batches
+        self._resources = [
+            _fields((batch or {}).get("resource", _NULL), "resource") for batch in self._batches
         ]
-        self.resources = [_dump(_list(each.get("attributes"), "attributes")) for each in resources]
+        texts = (bytes(resource.get("attributes", _NULL)) for resource in self._resources)
+        self.resources = [b"[]" if text == b"null" else text for text in texts]
 
     def edited(self, plans: Sequence[Plan]) -> bytes:
-        for batch, sent, plan in zip(self._batches, self.resources, plans, strict=True):
+        for batch, resource, sent, plan in zip(
+            self._batches, self._resources, self.resources, plans, strict=True
+        ):
             if batch is not None and (added := plan.own + plan.shared):
-                kept = plan.kept or sent
-                text = b"%b%b]" % (kept[:-1], added[1:] if kept == b"[]" else added)
-                resource = batch["resource"] = batch.get("resource") or {}
-                resource["attributes"] = orjson.Fragment(text)
-        return _dump(self._document)
+                kept = (plan.kept or sent)[1:-1].strip()
+                resource["attributes"] = Raw(b"[%b%b]" % (kept, added if kept else added[1:]))
+                batch["resource"] = Raw(encode(resource))
+        return encode(self._document | self._lists)
 
     @staticmethod
     def read(resource: bytes) -> Sent:
-        return gather([_pair(each) for each in orjson.loads(resource)])
+        attributes = _decode(_ARRAY, resource, "attributes")
+        return gather(map(_pair, attributes)) if len(attributes) <= MAX_ATTRIBUTES else UNREAD
 
     @staticmethod
     def without(resource: bytes, keys: Collection[str]) -> bytes:
-        return _dump([each for each in orjson.loads(resource) if _pair(each)[0] not in keys])
+        return encode([each for each in _ARRAY.decode(resource) if _pair(each)[0] not in keys])
 
     @staticmethod
     def encode(attributes: Attributes) -> bytes:
         """Each attribute follows a comma."""
         listed = [{"key": key, "value": _any_value(value)} for key, value in attributes.items()]
-        return b"," + orjson.dumps(listed)[1:-1] if listed else b""
+        return b"," + encode(listed)[1:-1] if listed else b""
 
 
-def _dump(value: object) -> bytes:
+def _fields(text: bytes | Raw, name: str) -> Fields:
+    fields = _decode(_OBJECT, text, name)
+    return fields or {}
+
+
+def _decode(decoder: "Decoder[T]", text: bytes | Raw, name: str) -> T:
     try:
-        return orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        raise malformed(_TOO_DEEP) from None
+        return decoder.decode(text)
+    except ValidationError as error:
+        raise malformed(f"{name}: {error}") from None
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise malformed(f"the request is not JSON: {error}") from None
+    except RecursionError:
+        raise malformed("the request is nested too deeply") from None
 
 
 def _object(value: object, name: str) -> dict[str, Any]:
@@ -76,16 +107,8 @@ def _object(value: object, name: str) -> dict[str, Any]:
     raise malformed(f"{name}: expected a JSON object")
 
 
-def _list(value: object, name: str) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    if value is None:
-        return []
-    raise malformed(f"{name}: expected a JSON array")
-
-
-def _pair(attribute: object) -> tuple[str, str]:
-    fields = _object(attribute, "attributes")
+def _pair(attribute: Raw) -> tuple[str, str]:
+    fields = _object(_decode(_VALUE, attribute, "attributes"), "attributes")
     key, text = fields.get("key") or "", ""
     if not isinstance(key, str):
         raise malformed("key: expected a JSON string")

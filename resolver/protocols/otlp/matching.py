@@ -7,6 +7,7 @@ from resolver.core.answer import Answer, Outcome
 from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.resolver import Resolver
+from resolver.core.store import DEFAULT_RETENTION
 from resolver.core.waiting import lacks_owner, may_improve
 
 Sent = Mapping[str, str]
@@ -17,6 +18,20 @@ OPAQUE = "\0"
 
 RESULTS = ("uid", "container", "name", "address", "peer", "unknown", "contradicted", "unnamed")
 
+OWNER_KEYS = {
+    kind: (f"k8s.{kind[1].lower()}.name", f"k8s.{kind[1].lower()}.uid")
+    for kind in (
+        REPLICA_SET,
+        ("apps", "Deployment"),
+        ("apps", "StatefulSet"),
+        ("apps", "DaemonSet"),
+        ("batch", "Job"),
+        ("batch", "CronJob"),
+        ("", "ReplicationController"),
+    )
+}
+"""The attributes for the name and UID of each built-in owner."""
+
 # These give each pod a random name, which no later pod will have.
 _RANDOM_NAMERS = (
     REPLICA_SET,
@@ -24,6 +39,8 @@ _RANDOM_NAMERS = (
     ("batch", "Job"),
     ("", "ReplicationController"),
 )
+UNDECLARED = Container("", "")
+"""The sender names a container that the pod does not have."""
 _INVALID = Answer(Outcome.INVALID)
 
 
@@ -77,6 +94,7 @@ class Search:
         other = self._look_up_container(container_id)
         if other.entry not in (None, answer.entry):
             return Match("contradicted", answer)
+        self._expect_no_more_containers(answer.entry.pod, container_id)
         return self._checked("uid", answer, other.container)
 
     def _by_container(self, container_id: str, name_key: str | None) -> Match:
@@ -88,9 +106,15 @@ class Search:
         if name_key and answer.entry is None:
             named = self._look_up(name_key)
             chain = named.lineage.chain if named.lineage else ()
-            if chain and chain[0].kind in _RANDOM_NAMERS:
+            if named.entry and chain and chain[0].kind in _RANDOM_NAMERS:
+                self._expect_no_more_containers(named.entry.pod, container_id)
                 return self._checked("name", named)
         return Match("unknown", answer)
+
+    def _expect_no_more_containers(self, pod: Pod, container_id: str) -> None:
+        """Once every container has an ID, one that misses is taken to be the sandbox's."""
+        if len(set(pod.container_names)) >= len(pod.template.containers):
+            self.awaited = [key for key in self.awaited if not container_id.endswith(key)]
 
     def _look_up_container(self, container_id: str) -> Answer:
         bare = container_id.rpartition("://")[2]
@@ -113,10 +137,16 @@ class Search:
         if answer.entry is None or (reusable and answer.unsearched):
             return Match("unknown", answer)
         pod = answer.entry.pod
+        if result in ("address", "peer"):
+            if _ended_too_long_ago(answer, 0 if result == "peer" else DEFAULT_RETENTION):
+                return Match("unknown", answer)
+            if self._is_from_elsewhere(answer):
+                return Match("contradicted", answer)
         if self._contradicts(pod, reusable):
             return Match("contradicted", answer)
         if container is None and (name := self._sent.get("k8s.container.name")):
-            container = next((each for each in pod.template.containers if each.name == name), None)
+            declared = (each for each in pod.template.containers if each.name == name)
+            container = next(declared, UNDECLARED)
         return Match(result, answer, container)
 
     def _contradicts(self, pod: Pod, reusable: bool) -> bool:
@@ -125,6 +155,24 @@ class Search:
         if reusable and pod.placement.node:
             facts.append(("k8s.node.name", pod.placement.node))
         return any((self._sent.get(key) or fact) != fact for key, fact in facts)
+
+    def _is_from_elsewhere(self, answer: Answer) -> bool:
+        """Addresses repeat between clusters and over time, so any disagreement counts."""
+        chain = answer.lineage.chain if answer.lineage else ()
+        facts = {OWNER_KEYS[link.kind][0]: link.name for link in chain if link.kind in OWNER_KEYS}
+        if answer.lineage and answer.lineage.unread is None:
+            facts = {keys[0]: "" for keys in OWNER_KEYS.values()} | facts
+        if self._resolver.declared_name:
+            facts["k8s.cluster.name"] = self._resolver.declared_name
+        return any((self._sent.get(key) or fact) != fact for key, fact in facts.items())
+
+
+def _ended_too_long_ago(answer: Answer, seconds: float) -> bool:
+    """A finished pod keeps its address in its status for as long as it exists."""
+    store, entry = answer.store, answer.entry
+    if store is None or entry is None or not entry.ended:
+        return False
+    return store.clock() - entry.times.running_until >= seconds
 
 
 def is_awaited(key: str, answer: Answer) -> bool:

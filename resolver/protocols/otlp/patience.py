@@ -30,9 +30,14 @@ class Patience:
         self._clock = clock
         self._deadlines: TTLCache[Lookup, float] = TTLCache(MAX_REMEMBERED, REMEMBER_FOR, clock)
         """Each key gets one wait, which all batches that come meanwhile share."""
+        self._excused: TTLCache[Lookup, bool] = TTLCache(MAX_REMEMBERED, wait + 1, clock)
         self._allowance = BURST * wait
         """For how many more seconds batches may be held in vain."""
         self._allowance_at = self._charged_until = clock()
+
+    def excuse(self, lookups: Collection[Lookup]) -> None:
+        """These are of a resource whose pod was found, so their wait is not one for nothing."""
+        self._excused.update(dict.fromkeys(lookups, True))
 
     def worth_waiting(self, lookups: Collection[Lookup]) -> dict[Lookup, float]:
         """The deadline of each key that has not yet had its chance."""
@@ -68,7 +73,7 @@ class Patience:
         in_vain = False
         for cluster, key in lookups:
             answer = self._resolver.resolve(key, None, cluster)
-            in_vain |= answer.entry is None
+            in_vain |= not self._is_known((cluster, key))
             if not is_awaited(key, answer):
                 # The next pod with this name or address gets a wait of its own.
                 self._deadlines.pop((cluster, key), None)
@@ -79,7 +84,7 @@ class Patience:
 
     def _is_known(self, lookup: Lookup) -> bool:
         cluster, key = lookup
-        return self._resolver.resolve(key, None, cluster).entry is not None
+        return lookup in self._excused or bool(self._resolver.resolve(key, None, cluster).entry)
 
     def _refill(self) -> float:
         now = self._clock()

@@ -19,7 +19,7 @@ from resolver.protocols.otlp.attributes import (
     withheld,
 )
 from resolver.protocols.otlp.matching import Match, Search, Sent
-from resolver.protocols.otlp.requests import Plan, Request
+from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Plan, Request
 from resolver.protocols.stats import tally_of
 
 MAX_KEPT_BYTES = 24 * 1024 * 1024
@@ -57,7 +57,7 @@ class Planner:
             yield plan
 
     def _plan(self, encoding: type[Request], resource: bytes, peer: str) -> Plan:
-        sent = encoding.read(resource)
+        sent = encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
         search = Search(self._resolver, sent)
         match = search.match(peer)
         versions = self._versions

@@ -1,25 +1,38 @@
 """An export request in protobuf. Only resources are parsed; the rest stays the bytes that came."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
-from resolver.protocols.encoding import delimited
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.matching import OPAQUE, Sent
-from resolver.protocols.otlp.requests import Plan, gather, require_few
+from resolver.protocols.otlp.requests import (
+    MAX_ATTRIBUTES,
+    MAX_RESOURCES,
+    UNREAD,
+    Plan,
+    gather,
+    require_few,
+)
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
 from resolver.wire import otlp_pb2 as wire
+from resolver.wire.encoding import delimited, read_varint
 
 _EMPTY_VALUES = (b"", delimited(1, b""))
 _ARRAY_VALUE = 5
+_VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+# Parsed, a request made of empty batches would take thirty times its size.
+_COUNT_FIRST_BYTES = 1024 * 1024
 
 
 class ProtobufRequest:
     def __init__(self, signal: Signal, raw: bytes) -> None:
         try:
+            if len(raw) > _COUNT_FIRST_BYTES:
+                require_few(_count_fields(raw))
             self._message = wire.ExportRequest.FromString(raw)
         except DecodeError:
             raise malformed(f"the request is not OTLP {signal.name} in protobuf") from None
@@ -42,6 +55,8 @@ class ProtobufRequest:
             attributes = wire.Resource.FromString(resource).attributes
         except DecodeError:
             raise malformed("a resource's attributes are not valid protobuf") from None
+        if len(attributes) > MAX_ATTRIBUTES:
+            return UNREAD
         return gather([(_key(each), _text(each.value)) for each in attributes[:]])
 
     @staticmethod
@@ -59,6 +74,21 @@ class ProtobufRequest:
                 for key, value in attributes.items()
             ]
         )
+
+
+def _count_fields(raw: bytes) -> int:
+    """Stops once there are too many, and leaves what is malformed for the parser to find."""
+    position = count = 0
+    with suppress(IndexError, ValueError):
+        while count <= MAX_RESOURCES:
+            key, position = read_varint(raw, position)
+            if (wire_type := key & 7) in _FIXED_SIZES:
+                position += _FIXED_SIZES[wire_type]
+            elif wire_type in (_VARINT, _DELIMITED):
+                value, position = read_varint(raw, position)
+                position += value if wire_type == _DELIMITED else 0
+            count += 1
+    return count
 
 
 def _key(attribute: wire.Resource.Attribute) -> str:

@@ -1,10 +1,10 @@
 """Enriches an export and passes it on. It keeps no queue: upstream's answer is the sender's."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
 from resolver.core.errors import NotReadyError
+from resolver.core.pacing import give_way
 from resolver.core.resolver import Resolver
 from resolver.protocols.otlp.json_request import JsonRequest
 from resolver.protocols.otlp.matching import RESULTS
@@ -20,7 +20,7 @@ Headers = Sequence[tuple[str, str]]
 
 # What an open call costs beyond its bytes, so that tiny requests are bounded too.
 _CALL_BYTES = 16 * 1024
-_RESOURCES_PER_TURN = 500
+_WEIGHT_PER_TURN = 256 * 1024
 _OUTCOMES = (
     *("forwarded", "forwarded_unenriched", "upstream_retryable", "upstream_permanent"),
     *("malformed", "too_large", "overloaded", "not_ready"),
@@ -85,7 +85,7 @@ class Proxy:
                     # It loads all of OTLP's messages, which nothing else needs.
                     from resolver.protocols.otlp.transcode import to_protobuf
 
-                    raw, is_json = to_protobuf(signal, raw), False
+                    raw, is_json = await to_protobuf(signal, raw), False
                 body = await self._enrich(signal, raw, is_json, peer, may_wait=True)
                 while isinstance(body, dict):
                     await self._patience.hold(body)
@@ -115,7 +115,7 @@ class Proxy:
                     self._outcomes["forwarded"] += 1
                     return response
                 except ExportError as error:
-                    if error.http_status != 413 or len(enriched) <= len(raw):
+                    if not error.is_about_size or len(enriched) <= len(raw):
                         raise
             # The sender would drop for good a batch that only our attributes made too large.
             response = await self._upstream.send(signal, raw, is_json, headers)
@@ -136,15 +136,19 @@ class Proxy:
         request = JsonRequest(signal, raw) if is_json else ProtobufRequest(signal, raw)
         plans: list[Plan] = []
         awaited: list[Lookup] = []
-        growth = 0
+        growth = weight = 0
         for plan in self._planner.plans(request, peer):
             growth += len(plan.own) + len(plan.shared)
             if growth > self._max_growth:
                 return None
             plans.append(plan)
-            awaited += plan.awaited
-            if not len(plans) % _RESOURCES_PER_TURN:
-                await asyncio.sleep(0)
+            if plan.awaited:
+                awaited += plan.awaited
+                if plan.own:
+                    self._patience.excuse(plan.awaited)
+            if (weight := weight + plan.weight) > _WEIGHT_PER_TURN:
+                weight = 0
+                await give_way()
         if awaited and may_wait and (deadlines := self._patience.worth_waiting(set(awaited))):
             return deadlines
         results, tallies = self._results, self._tallies

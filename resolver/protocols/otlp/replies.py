@@ -1,6 +1,6 @@
 """The bodies of OTLP/HTTP replies. Inside the proxy a response is always protobuf."""
 
-import orjson
+import msgspec
 from google.protobuf.message import DecodeError
 
 from resolver.protocols.otlp.signals import Signal
@@ -10,7 +10,7 @@ from resolver.wire import otlp_pb2 as wire
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 
-_UNREADABLE = (DecodeError, ValueError, TypeError, AttributeError, OverflowError)
+_UNREADABLE = (DecodeError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def response_as_json(signal: Signal, response: bytes) -> bytes:
@@ -19,11 +19,11 @@ def response_as_json(signal: Signal, response: bytes) -> bytes:
         return b"{}"
     message = partial.error_message.decode(errors="replace")
     fields = {signal.rejected_key: str(partial.rejected), "errorMessage": message}
-    return orjson.dumps({"partialSuccess": fields})
+    return msgspec.json.encode({"partialSuccess": fields})
 
 
 def error_as_json(error: ExportError) -> bytes:
-    return orjson.dumps({"code": int(error.code), "message": str(error)})
+    return msgspec.json.encode({"code": int(error.code), "message": str(error)})
 
 
 def read_response(signal: Signal, content_type: str, body: bytes) -> bytes:
@@ -32,7 +32,7 @@ def read_response(signal: Signal, content_type: str, body: bytes) -> bytes:
         return _response(body).SerializeToString()
     response = wire.ExportResponse()
     try:
-        if partial := orjson.loads(body).get("partialSuccess"):
+        if partial := msgspec.json.decode(body).get("partialSuccess"):
             response.partial_success.rejected = int(partial.get(signal.rejected_key) or 0)
             response.partial_success.error_message = (partial.get("errorMessage") or "").encode()
     except _UNREADABLE:
@@ -45,7 +45,7 @@ def read_error_message(content_type: str, body: bytes) -> str:
     try:
         if content_type == PROTOBUF:
             return wire.Status.FromString(body).message.decode(errors="replace")
-        return str(orjson.loads(body).get("message") or "")
+        return str(msgspec.json.decode(body).get("message") or "")
     except _UNREADABLE:
         return ""
 

@@ -9,6 +9,11 @@ from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
 
 MAX_RESOURCES = 100_000
+MAX_RESOURCE_BYTES = 256 * 1024
+MAX_ATTRIBUTES = 1024
+
+UNREAD: Sent = {"k8s.pod.uid": OPAQUE}
+"""Stands for a resource that is over those limits. It matches no pod, and so passes unchanged."""
 
 
 class Plan(NamedTuple):

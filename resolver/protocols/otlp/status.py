@@ -1,5 +1,6 @@
 """Why an export failed, in terms that mean the same to a gRPC and to an HTTP sender."""
 
+import re
 from enum import IntEnum
 
 from google.protobuf.message import DecodeError
@@ -10,6 +11,7 @@ _RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo"
 # The message travels twice in gRPC's trailers, once escaped, and those may hold 8 KiB.
 _MAX_MESSAGE_BYTES = 1500
 _MAX_RETRY_DELAY = 86_400
+_SIZE_WORDS = re.compile("larger than max|too large|exceeds maximum size")
 
 
 class StatusCode(IntEnum):
@@ -57,6 +59,8 @@ class ExportError(Exception):
         super().__init__(message.encode()[:_MAX_MESSAGE_BYTES].decode(errors="ignore"))
         self.code = code
         self.http_status = http_status
+        # gRPC has one code for size and for quotas, and the Collector says 400 to a large body.
+        self.is_about_size = http_status in (400, 413) and bool(_SIZE_WORDS.search(message))
         self.retry_delay = retry_delay and min(max(retry_delay, 0), _MAX_RETRY_DELAY)
 
     @classmethod
@@ -69,7 +73,9 @@ class ExportError(Exception):
         code = _CODE_OF_HTTP.get(status, StatusCode.UNKNOWN)
         if status == 429 and retry_delay is not None:
             code = StatusCode.RESOURCE_EXHAUSTED
-        return cls(code, status, message, retry_delay if status in RETRYABLE_HTTP else None)
+        error = cls(code, status, message, retry_delay if status in RETRYABLE_HTTP else None)
+        error.is_about_size |= status == 413
+        return error
 
     def retry_info(self) -> bytes:
         info = wire.RetryInfo()

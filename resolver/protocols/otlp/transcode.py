@@ -4,26 +4,33 @@ Protobuf's own JSON parser would read the hexadecimal IDs as base64, and is many
 """
 
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from msgspec import DecodeError, Raw
+from msgspec.json import decode
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from resolver.protocols.otlp.json_request import load
+from resolver.core.pacing import give_way
+from resolver.protocols.otlp.json_request import screened
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
+from resolver.wire.encoding import delimited
 
 _REQUESTS: dict[str, type[Message]] = {
     "traces": ExportTraceServiceRequest,
     "metrics": ExportMetricsServiceRequest,
     "logs": ExportLogsServiceRequest,
 }
+_PIECE_BYTES = 32 * 1024
+_MAX_DEPTH = 32
 _HEXADECIMAL = ("trace_id", "span_id", "parent_span_id")
 
 Convert = Callable[[Any], Any]
@@ -31,17 +38,60 @@ Fields = dict[str, tuple[str, Convert | None]]
 """By JSON key: the field's name, and how to convert a value that protobuf would not take."""
 
 
-def to_protobuf(signal: Signal, raw: bytes) -> bytes:
-    request_type, document = _REQUESTS[signal.name], load(raw)
+async def to_protobuf(signal: Signal, raw: bytes) -> bytes:
     try:
-        return request_type(**_converter(signal.name)(document)).SerializeToString()
+        return await _encode(_REQUESTS[signal.name].DESCRIPTOR, Raw(screened(raw)))
     except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise malformed(f"the request is not OTLP {signal.name} in JSON: {error}") from None
+        expected = "JSON" if type(error) is DecodeError else f"OTLP {signal.name} in JSON"
+        raise malformed(f"the request is not {expected}: {error}") from None
+
+
+async def _encode(descriptor: Any, text: Raw, depth: int = 0) -> bytes:
+    """Takes a large object apart first, as Python objects are many times the size of their text."""
+    if len(text) <= _PIECE_BYTES:
+        return _encode_whole(descriptor, decode(text))
+    if depth > _MAX_DEPTH:
+        raise ValueError("it is nested too deeply")
+    pieces = []
+    for key, value in decode(text, type=dict[str, Raw]).items():
+        field = descriptor.fields_by_camelcase_name.get(key) or descriptor.fields_by_name.get(key)
+        if field is None:
+            continue
+        if not field.message_type or len(value) <= _PIECE_BYTES:
+            pieces.append(_encode_whole(descriptor, {key: decode(value)}))
+            continue
+        for run in _runs(decode(value, type=list[Raw]) if field.is_repeated else [value]):
+            if len(run) == 1:
+                inner = await _encode(field.message_type, run[0], depth + 1)
+                pieces.append(delimited(field.number, inner))
+            else:
+                pieces.append(_encode_whole(descriptor, {key: list(map(decode, run))}))
+            await give_way()
+    return b"".join(pieces)
+
+
+def _runs(items: list[Raw]) -> Iterator[list[Raw]]:
+    """Neighbours that together are small, or one item alone."""
+    run: list[Raw] = []
+    size = 0
+    for item in items:
+        if run and size + len(item) > _PIECE_BYTES:
+            yield run
+            run, size = [], 0
+        run.append(item)
+        size += len(item)
+    if run:
+        yield run
+
+
+def _encode_whole(descriptor: Any, document: Any) -> bytes:
+    arguments = _converter(descriptor)(document)
+    return GetMessageClass(descriptor)(**arguments).SerializeToString()
 
 
 @cache
-def _converter(signal_name: str) -> Convert:
-    return _message(_REQUESTS[signal_name].DESCRIPTOR, {})
+def _converter(descriptor: Any) -> Convert:
+    return _message(descriptor, {})
 
 
 def _message(descriptor: Any, known: dict[str, Convert]) -> Convert:

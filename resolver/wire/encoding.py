@@ -1,4 +1,4 @@
-"""The protobuf wire format, for joining messages that are already encoded."""
+"""The protobuf wire format, for joining and splitting messages without parsing them."""
 
 _SMALL = [
     bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80, value >> 7])
@@ -19,3 +19,15 @@ def tag(number: int) -> bytes:
 
 def delimited(number: int, payload: bytes) -> bytes:
     return tag(number) + varint(len(payload)) + payload
+
+
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """The value and the position after it. Raises IndexError where the data ends first."""
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = data[position]
+        position += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, position
+    raise ValueError("a number is overlong")
