@@ -15,7 +15,7 @@ from resolver.protocols.otlp.status import malformed, too_large
 
 MAX_VALUES = 2_000_000
 
-_SURROGATES = re.compile(rb"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F]\w\w")
+_SURROGATES = re.compile(rb"\\(?:(\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|u[dD][89a-fA-F]\w\w)")
 """Group 1 is an escaped backslash or a whole pair, which stay."""
 _STRING_KEYS = ("stringValue", "string_value")
 
@@ -34,8 +34,8 @@ def screened(raw: bytes) -> bytes:
     if len(raw) > MAX_VALUES and raw.count(b",") > MAX_VALUES:
         raise too_large(f"the request has over {MAX_VALUES} JSON values")
     # JavaScript writes these when a string is cut inside an emoji, and the parser refuses them.
-    if b"\\ud" in raw or b"\\uD" in raw:
-        return _SURROGATES.sub(lambda match: match[1] or b"\\ufffd", raw)
+    if b"\\" in raw and (b"\\ud" in raw or b"\\uD" in raw):
+        return _SURROGATES.sub(lambda match: match[0] if match[1] else b"\\ufffd", raw)
     return raw
 
 

@@ -22,7 +22,7 @@ from resolver.protocols.otlp.matching import Match, Search, Sent
 from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Plan, Request
 from resolver.protocols.stats import tally_of
 
-MAX_KEPT_BYTES = 24 * 1024 * 1024
+MAX_KEPT_BYTES = 48 * 1024 * 1024
 _MAX_PLAN_BYTES = MAX_KEPT_BYTES // 64
 _PLAN_OVERHEAD = 700
 

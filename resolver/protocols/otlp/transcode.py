@@ -12,7 +12,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from msgspec import DecodeError, Raw
+from msgspec import DecodeError, Raw, ValidationError
 from msgspec.json import decode
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -42,7 +42,8 @@ async def to_protobuf(signal: Signal, raw: bytes) -> bytes:
     try:
         return await _encode(_REQUESTS[signal.name].DESCRIPTOR, Raw(screened(raw)))
     except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        expected = "JSON" if type(error) is DecodeError else f"OTLP {signal.name} in JSON"
+        is_syntax = isinstance(error, DecodeError) and not isinstance(error, ValidationError)
+        expected = "JSON" if is_syntax else f"OTLP {signal.name} in JSON"
         raise malformed(f"the request is not {expected}: {error}") from None
 
 
