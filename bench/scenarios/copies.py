@@ -27,13 +27,14 @@ def watch(session: Session) -> Iterator[Figure]:
             trials[peers.BEYLA] = partial(_beylas, stack.enter_context(beyla), session.keys)
         stack.enter_context(session.churning())
         seconds = session.take_turns(trials)
-    figure = partial(Figure, "Watch snapshot to one subscriber", median(seconds[OURS]), "s")
-    note = f"the first took {seconds[OURS][0]:.2f}"
+    versus = None
     if peers.BEYLA in seconds:
         versus = Other(peers.BEYLA, median(seconds[peers.BEYLA]), is_peer=True)
-        yield figure(versus, at_most=0.5, note=note)
-    else:
-        yield figure(note=note)
+    # The first subscriber pays for encoding what later ones are sent.
+    for which, taken in (("first", seconds[OURS][:1]), ("a later", seconds[OURS][1:])):
+        if taken:
+            name = f"Watch snapshot, {which} subscriber"
+            yield Figure(name, median(taken), "s", versus, at_most=0.5 if versus else None)
 
 
 def replica(session: Session) -> Iterator[Figure]:

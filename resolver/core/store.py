@@ -4,12 +4,12 @@ There is one writer, on one event loop. Each write tells the listeners which key
 answer differently, and that is all that keeps their caches right.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from math import inf
 from typing import Protocol
 
 from resolver.core.coverage import Coverage
+from resolver.core.history import History
 from resolver.core.hosts import Host, Hosts
 from resolver.core.index import Index
 from resolver.core.owners import OwnerGraph
@@ -20,8 +20,6 @@ from resolver.core.walk import Lineage, walk
 
 DEFAULT_RETENTION = 600.0
 DEFAULT_MAX_HISTORY = 50_000
-# Editing one pod's network annotation must not push every other pod out of the history.
-_MAX_RELEASED_PER_POD = 64
 
 Claimant = Entry | Claim | Resource | Host
 """A pod, a key that a pod has given up, a Node or Service, or pods' word on their node."""
@@ -71,9 +69,7 @@ class Store:
         self.coverage = Coverage()
         self.named_resources: dict[tuple[Kind, str], Resource] = {}
         """Nodes and Namespaces, by name."""
-        self.history: deque[tuple[float, str, Entry | Claim]] = deque()
-        """Deleted pods by UID and released claims by key, oldest first."""
-        self._released: dict[Entry, list[str]] = {}
+        self.history = History()
         self.evictions = 0
         self.writes = 0
         self.fetch_owner: Callable[[Resource], None] = lambda link: None
@@ -150,7 +146,7 @@ class Store:
         """Drops up to `limit` records that are past the retention. True if some are left."""
         now = self.clock()
         horizon = now - self.retention
-        while self.history and self.history[0][0] <= horizon:
+        while self.history.reaches_back_to(horizon):
             if (limit := limit - 1) < 0:
                 return True
             self._drop_oldest()
@@ -189,14 +185,11 @@ class Store:
         old_keys, keys = keys_of(old), keys_of(pod)
         released = []
         if old_keys != keys:
-            released = self._released_claims(entry, pod, now if blind is None else blind)
+            released = self.history.claims_given_up(entry, pod, now if blind is None else blind)
             self.index.remove(old_keys, entry)
             self.index.add(keys, entry)
-        rehosted = (old.placement, old.finished, entry.family) != (
-            pod.placement,
-            pod.finished,
-            family,
-        )
+        rehosted = family is not entry.family or old.placement != pod.placement
+        rehosted |= old.finished != pod.finished
         if rehosted:
             self._announce((), entry)
             self._count_on_host(entry, -1)
@@ -213,23 +206,6 @@ class Store:
             self.index.add((key,), claim)
             self._remember(now, key, claim)
 
-    def _released_claims(self, entry: Entry, pod: Pod, until: float) -> list[tuple[str, Claim]]:
-        old = entry.pod
-        released = [
-            (each, entry.container_claim(each))
-            for each in old.container_ids
-            if each not in pod.container_ids
-        ]
-        if old.own_addresses != pod.own_addresses:
-            ran_on = bool(pod.ips) or not pod.finished
-            for address in old.own_addresses:
-                claim = entry.address_claim(address)
-                claim = claim._replace(
-                    until=min(claim.until, until), released=True, past_only=ran_on
-                )
-                released.append((address, claim))
-        return released[: _MAX_RELEASED_PER_POD - len(self._released.get(entry, ()))]
-
     def _delete_pod(self, entry: Entry) -> None:
         now = self.clock()
         self._restate(entry, observe_deletion(entry.times, now, self.coverage.blind_since))
@@ -242,9 +218,7 @@ class Store:
         self._announce(keys_of(entry.pod), entry)
 
     def _remember(self, now: float, key: str, past: Entry | Claim) -> None:
-        self.history.append((now, key, past))
-        if isinstance(past, Claim):
-            self._released.setdefault(past.entry, []).append(key)
+        self.history.add(now, key, past)
         if not self.retention:
             self._drop_oldest()
         elif len(self.history) > self.max_history:
@@ -252,14 +226,11 @@ class Store:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        time, key, past = self.history.popleft()
+        time, key, past = self.history.pop_oldest()
         self.coverage.forget(time)
         if isinstance(past, Claim):
             self._tell((key,), past.entry.pod)
             self.index.remove((key,), past)
-            self._released[past.entry].remove(key)
-            if not self._released[past.entry]:
-                del self._released[past.entry]
         elif past.times.deleted == time and key in self.pods:
             self._purge(past)
             if key in self.owners.dependents and self.retention:
@@ -339,8 +310,8 @@ class Store:
     def _announce(self, keys: Sequence[str], entry: Entry) -> None:
         """Tells the listeners of these keys, and of all others that lead to the pod."""
         pod = entry.pod
-        if entry in self._released:
-            keys = (*keys, *self._released[entry])
+        if entry in self.history.released:
+            keys = (*keys, *self.history.released[entry])
         if pod.template.has_host_ports:
             keys = (*keys, *self.hosts.port_addresses(pod.placement))
         self._tell(keys, pod)
