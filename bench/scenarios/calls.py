@@ -63,20 +63,21 @@ def _single_calls(session: Session, works: dict[str, Work]) -> Iterator[Figure]:
             entrants[peers.MIXER] = stack.enter_context(mixer).port, works["Mixer call"]
         for work in works.values():
             once(port, work)
-        stack.enter_context(session.churning())
-        loads = session.race(entrants)
-        half = 0.9 * loads[empty.NAME].rate / 2
-        timed = [name for name in (*works, empty.NAME) if name != "ext_proc"]
-        tails = session.take_turns(
-            {name: partial(_tail, *entrants[name], half, session.seconds) for name in timed}
-        )
+        with session.churning():
+            loads = session.race(entrants)
+            half = 0.9 * loads[empty.NAME].rate / 2
+            timed = [name for name in (*works, empty.NAME) if name != "ext_proc"]
+            trials = {n: partial(_tail, *entrants[n], half, session.seconds) for n in timed}
+            tails = {"p99": session.take_turns(trials)}
+        # The API server's work on each write takes the cores from whatever is being timed.
+        tails["p99 without churn"] = session.take_turns(trials)
     for name in works:
         rate, bound = loads[name].rate, 0.9 if name in timed else None
         floor_rate = Other(empty.NAME, loads[empty.NAME].rate)
         yield Figure(name, rate, "calls/s", floor_rate, at_least=bound, note=busy(loads[name]))
-        if name in timed:
-            note = f"at {half:,.0f} calls/s; {empty.NAME} {median(tails[empty.NAME]):.2f}"
-            yield Figure(f"{name}, p99", median(tails[name]), "ms", at_most=2, note=note)
+        for label, tail in tails.items() if name in timed else ():
+            note = f"at {half:,.0f} calls/s; {empty.NAME} {median(tail[empty.NAME]):.2f}"
+            yield Figure(f"{name}, {label}", median(tail[name]), "ms", at_most=2, note=note)
     if peer := loads.get(peers.MIXER):
         versus = Other(peers.MIXER, peer.rate, is_peer=True)
         yield Figure("Mixer call", loads["Mixer call"].rate, "calls/s", versus, note=busy(peer))

@@ -24,7 +24,7 @@ def encode(answer: Answer, brief: bool, owner_kind: str = "") -> Encoded:
     store, entry, lineage = answer.store, answer.entry, answer.lineage
     if store is None or entry is None or lineage is None:
         body = _podless(answer).SerializeToString()
-        return answer.outcome, _ANSWER_TAG + varint(len(body)), body
+        return tally_of(answer), _ANSWER_TAG + varint(len(body)), body
     if (shared := lineage.derived.get(brief)) is None:
         shared = lineage.derived[brief] = _shared_piece(store, lineage, brief)
     shared_pod_size, tail = shared

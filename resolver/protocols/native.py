@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from resolver.core.answer import Outcome
 from resolver.core.keys import MAX_KEY_LENGTH
 from resolver.core.memo import Memo
 from resolver.core.resolver import Resolver
@@ -22,7 +21,7 @@ from resolver.protocols.handlers import (
     Reply,
     Unary,
 )
-from resolver.protocols.stats import Stats
+from resolver.protocols.stats import INCOMPLETE, Stats
 from resolver.v1 import resolver_pb2 as pb
 
 M = TypeVar("M", bound=Message)
@@ -127,9 +126,8 @@ class Native:
         tallies = bytes(pieces[::3])
         del pieces[::3]
         require_fit(sum(map(len, pieces)), "send fewer keys, or ask for brief answers")
-        self._tallies[Outcome.POD] += tallies.count(Outcome.POD)
-        for tally in tallies.replace(bytes([Outcome.POD]), b""):
-            self._tallies[tally] += 1
+        for tally in range(1, INCOMPLETE + 1):
+            self._tallies[tally] += tallies.count(tally)
         return b"".join(pieces)
 
 

@@ -12,7 +12,8 @@ INCOMPLETE = len(Outcome) + 1
 
 def tally_of(answer: Answer) -> int:
     lineage = answer.lineage
-    return answer.outcome if lineage is None or lineage.end is WalkEnd.COMPLETE else INCOMPLETE
+    complete = lineage is None or lineage.end is WalkEnd.COMPLETE
+    return int(answer.outcome) if complete else INCOMPLETE
 
 
 class Counter(NamedTuple):

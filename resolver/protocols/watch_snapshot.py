@@ -5,7 +5,7 @@ them, before the end marker, and put right whatever moved meanwhile.
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from cachetools import LRUCache
 
 from resolver.core.pacing import Turns
 from resolver.core.tenure import Entry
-from resolver.protocols.watch_entries import Change, Entries, Scope, scope_of
+from resolver.protocols.watch_entries import Change, Entries, Scope
 
 PAGE = 64
 """Pods or keys: about a millisecond of work."""
 
-_SCAN = 4096
+_SCAN = 2048
 _SHARED_BYTES = 2 * 1024 * 1024
 _CHANGE_OVERHEAD = 400
 
@@ -33,6 +33,16 @@ class Filter(NamedTuple):
             if on_node and (not self.namespace or namespace in (None, self.namespace)):
                 return True
         return False
+
+    def positions(self, entries: Iterable[Entry]) -> Iterator[int]:
+        """Of the pods that pass."""
+        node, namespace = self
+        return (
+            position
+            for position, entry in enumerate(entries)
+            if (not node or entry.pod.placement.node == node)
+            and (not namespace or entry.pod.template.namespace == namespace)
+        )
 
 
 def weight(changes: Sequence[Change]) -> int:
@@ -82,8 +92,7 @@ class Snapshot:
         return Page(puts, start + len(changes))
 
     def _filtered(self, pods: list[Entry], wanted: Filter, start: int) -> Page:
-        passing = (i for i, entry in enumerate(pods) if wanted.passes((scope_of(entry.pod),)))
-        found = list(islice(passing, PAGE + 1))
+        found = list(islice(wanted.positions(pods), PAGE + 1))
         scanned = found[PAGE] if len(found) > PAGE else len(pods)
         return Page(self._entries.puts(pods[i] for i in found[:PAGE]), start + scanned)
 
