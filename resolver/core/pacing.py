@@ -18,6 +18,7 @@ class _Demand:
     last_call = -inf
     """On `perf_counter`'s clock. The transport sets it."""
     last_pause = -inf
+    next_turn = -inf
 
 
 demand = _Demand()
@@ -27,7 +28,9 @@ async def give_way() -> None:
     """Call it after each millisecond or so of work. While calls come, they get half the time."""
     now = perf_counter()
     if now - demand.last_call < _BUSY_FOR and now - demand.last_pause > _PAUSE / 2:
-        await asyncio.sleep(_PAUSE)
+        # Jobs resume one after another, or each would work through the others' pauses.
+        demand.next_turn = max(now + _PAUSE, demand.next_turn + 2 * _PAUSE)
+        await asyncio.sleep(demand.next_turn - now)
         demand.last_pause = perf_counter()
     else:
         await asyncio.sleep(0)

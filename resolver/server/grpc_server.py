@@ -127,6 +127,8 @@ def _exchange(method: Exchange, latency: Latency) -> Any:
 
 def _subscription(method: Subscription, latency: Latency) -> Any:
     async def call(request: bytes, context: Context) -> None:
+        # Lookups wait behind a crowd of subscribers that is still being taken in.
+        demand.last_call = perf_counter()
         try:
             async with contextlib.aclosing(method.handle(request)) as replies:
                 async for reply in replies:
