@@ -4,6 +4,7 @@ import logging
 import ssl
 import threading
 from pathlib import Path
+from typing import Any
 
 import grpc
 
@@ -52,15 +53,14 @@ class Certificates:
         )
 
     def http_context(self) -> ssl.SSLContext:
-        def before_handshake(connection: ssl.SSLObject, *_: object) -> None:
-            self._refresh()
-            connection.context = self._context
+        """Hands each connection to the current context, so no session outlives its authority."""
 
-        context = self._check()
-        context.sni_callback = before_handshake
-        # A resumed session skips verification, and would outlive its authority.
-        context.options |= ssl.OP_NO_TICKET
-        context.num_tickets = 0
+        def wrap_bio(*arguments: Any, **options: Any) -> ssl.SSLObject:
+            self._refresh()
+            return self._context.wrap_bio(*arguments, **options)
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.wrap_bio = wrap_bio  # type: ignore[method-assign]
         return context
 
     def _refresh(self) -> None:
