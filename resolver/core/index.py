@@ -1,6 +1,6 @@
 """A map from a key to everything that claims it."""
 
-from collections.abc import KeysView, Sequence
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -14,9 +14,6 @@ class Index(Generic[T]):
 
     def __len__(self) -> int:
         return len(self.slots)
-
-    def keys(self) -> KeysView[str]:
-        return self.slots.keys()
 
     def get(self, key: str) -> Sequence[T]:
         slot = self.slots.get(key)

@@ -55,6 +55,10 @@ class Resolver:
         for listener in self.listeners:
             listener.reset()
 
+    def synced(self, cluster: str = "") -> list[Store]:
+        """The stores that can answer: that cluster's, or all."""
+        return [each for each in self.stores.values() if each.ready and cluster in ("", each.name)]
+
     def require_ready(self, cluster: str = "") -> None:
         if not self.ready:
             raise NotReadyError("the first sync with the cluster has not finished")

@@ -13,8 +13,14 @@ from resolver.core.resolver import Resolver
 from resolver.core.store import Store
 from resolver.core.tenure import Claim
 from resolver.protocols.answers import as_message, object_ref
-from resolver.protocols.handlers import Code, Method, RefusalError, Subscription, Unary
-from resolver.protocols.native import SERVICE_PATH, parse_request, require_fit, seconds_of
+from resolver.protocols.handlers import Method, Subscription, Unary
+from resolver.protocols.native import (
+    SERVICE_PATH,
+    parse_request,
+    require_cluster,
+    require_fit,
+    seconds_of,
+)
 from resolver.v1 import resolver_pb2 as pb
 
 _MAX_HOLDERS = 100
@@ -60,7 +66,7 @@ def explain(resolver: Resolver, request: pb.ExplainRequest) -> pb.ExplainRespons
         key = resolver.parse(request.key)
         claims = [
             (store, claim)
-            for store in _stores(resolver, request.cluster)
+            for store in resolver.synced(request.cluster)
             for claim in other_claims(store, key, answer.entry)
         ]
         claims.sort(key=lambda each: (-each[1].since, each[1].entry.pod.uid))
@@ -71,11 +77,9 @@ def explain(resolver: Resolver, request: pb.ExplainRequest) -> pb.ExplainRespons
 def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResponse]:
     """Yields after each bit of work, whether or not it found anything."""
     for name in [request.cluster] if request.cluster else ["", *resolver.stores]:
-        resolver.require_ready(name)
-    if request.cluster and request.cluster not in resolver.stores:
-        raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
+        require_cluster(resolver, name)
     response, work = pb.AuditResponse(), 0
-    for store in _stores(resolver, request.cluster):
+    for store in resolver.synced(request.cluster):
         for findings in Audit(store).run():
             for finding in findings or (None,):
                 if finding:
@@ -84,10 +88,6 @@ def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResp
                     yield response
                     response = pb.AuditResponse()
     yield response
-
-
-def _stores(resolver: Resolver, cluster: str) -> list[Store]:
-    return [s for s in resolver.stores.values() if s.ready and cluster in ("", s.name)]
 
 
 def _holder(store: Store, claim: Claim) -> pb.ExplainResponse.Holder:

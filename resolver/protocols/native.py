@@ -54,6 +54,13 @@ def require_fit(size: int, advice: str) -> None:
         raise RefusalError(Code.RESOURCE_EXHAUSTED, f"{problem}; {advice}")
 
 
+def require_cluster(resolver: Resolver, cluster: str) -> None:
+    """For a stream, which has no single answer to mark as invalid."""
+    resolver.require_ready(cluster)
+    if cluster and cluster not in resolver.stores:
+        raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
+
+
 class Native:
     def __init__(self, resolver: Resolver, stats: Stats) -> None:
         self._resolver = resolver

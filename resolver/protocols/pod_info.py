@@ -25,7 +25,7 @@ class PodInfo:
 
     async def scrape(self) -> AsyncIterator[bytes]:
         yield _HEADER
-        for store in [each for each in self._resolver.stores.values() if each.ready]:
+        for store in self._resolver.synced():
             entries = list(store.pods.values())
             for start in range(0, len(entries), _PODS_PER_TURN):
                 await self._turns.take()

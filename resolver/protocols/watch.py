@@ -9,7 +9,7 @@ from time import monotonic
 from resolver.core.pacing import Turns
 from resolver.core.resolver import Resolver
 from resolver.protocols.handlers import Code, Method, RefusalError, Subscription
-from resolver.protocols.native import SERVICE_PATH, parse_request, require_fit
+from resolver.protocols.native import SERVICE_PATH, parse_request, require_cluster, require_fit
 from resolver.protocols.stats import Stats
 from resolver.protocols.watch_entries import Change, Entries
 from resolver.protocols.watch_feed import Cursor, Feed
@@ -59,9 +59,7 @@ class Watch:
         if max(len(request.node), len(request.namespace)) > _MAX_NAME_LENGTH:
             problem = f"a node or namespace has at most {_MAX_NAME_LENGTH} characters"
             raise RefusalError(Code.INVALID_ARGUMENT, problem)
-        self._resolver.require_ready(request.cluster)
-        if request.cluster and request.cluster not in self._resolver.stores:
-            raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
+        require_cluster(self._resolver, request.cluster)
         if self._subscribers >= MAX_SUBSCRIBERS:
             problem = f"this replica has its limit of {MAX_SUBSCRIBERS} subscribers"
             raise RefusalError(Code.RESOURCE_EXHAUSTED, problem)

@@ -57,11 +57,7 @@ class Entries:
 
     def reset(self) -> None:
         self._kept.clear()
-        self.stores = [
-            store
-            for store in self._resolver.stores.values()
-            if store.ready and self._cluster in ("", store.name)
-        ]
+        self.stores = self._resolver.synced(self._cluster)
         self.claimant: Callable[[str], object] = (
             self.stores[0].index.slots.get if len(self.stores) == 1 else self._claimant_across
         )

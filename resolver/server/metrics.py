@@ -54,7 +54,7 @@ _OF_STORES: list[tuple[Family, str, str, Callable[[Store], float]]] = [
 ]
 _OF_WATCHES: list[tuple[Family, str, str, Callable[[Feed], float]]] = [
     (_gauge, "watch_age_seconds", "Since last known current.", lambda f: time() - f.last_heard),
-    (_gauge, "watch_up", "1 while it works.", lambda f: f.lists > 0 and f.error is None),
+    (_gauge, "watch_up", "1 while it works.", lambda f: f.current),
     (_gauge, "watch_forbidden", "1 while RBAC refuses it.", lambda f: f.access is Access.FORBIDDEN),
     (_counter, "watch_errors", "Failed lists and watches.", lambda f: f.errors),
     (_counter, "watch_lists", "Completed lists.", lambda f: f.lists),

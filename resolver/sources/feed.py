@@ -80,6 +80,10 @@ class Feed:
         self._forbidden_since: float | None = None
 
     @property
+    def current(self) -> bool:
+        return self.lists > 0 and self.error is None
+
+    @property
     def stale(self) -> bool:
         broken = self.error is not None and self.access is Access.LISTED
         return broken and self._unheard > self._timing.stale_after
@@ -122,7 +126,7 @@ class Feed:
         for record in changed:
             store.put(record)
         self._version, self._must_list, self._from_etcd = version, False, False
-        self.access, self._forbidden_since = Access.LISTED, None
+        self.access = Access.LISTED
         self.lists += 1
         self._caught_up(began)
 

@@ -56,7 +56,7 @@ class Feeds:
         return tuple({f.endpoint.plural: 0 for f in feeds if f.access is not Access.LISTED})
 
     def is_current(self, kind: Kind) -> bool:
-        return all(feed.lists and not feed.error for feed in self.by_kind.get(kind, ()))
+        return all(feed.current for feed in self.by_kind.get(kind, ()))
 
     def start(self, endpoint: Endpoint) -> None:
         scopes = self._namespaces if endpoint.namespaced and self._namespaces else [""]
@@ -121,7 +121,7 @@ class Feeds:
         self.on_change()
 
     def _note_coverage(self) -> None:
-        behind = [feed for feed in self.by_kind[POD] if feed.error or not feed.lists]
+        behind = [feed for feed in self.by_kind[POD] if not feed.current]
         if behind:
             self.store.coverage.lose(min(feed.last_heard for feed in behind))
         else:
