@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench import layout, pods
-from tests.support.api import Api
-from tests.support.control_plane import ControlPlane
-from tests.support.rest import Object
+from testbed.api import Api
+from testbed.control_plane import ControlPlane
+from testbed.rest import Object
 
 DEFAULT_POD_COUNT = 20_000
 

@@ -15,7 +15,7 @@ import yaml
 from bench import layout, pods
 from bench.cluster import reference_to
 from bench.workers import Worker
-from tests.support.api import Api
+from testbed.api import Api
 
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 

@@ -9,7 +9,7 @@ from bench.load.generator import poll
 from bench.load.http2 import Subscription
 from bench.programs import Program
 from bench.protobuf import integer
-from tests.support.waiting import free_port
+from testbed.waiting import free_port
 
 COLLECTOR, BEYLA, MIXER = "Collector", "Beyla", "Mixer"
 

@@ -3,7 +3,7 @@
 import json
 
 from bench.layout import Deployment, Pod, digest
-from tests.support.rest import Object
+from testbed.rest import Object
 
 _STARTED = "2026-12-01T10:00:00Z"
 _PROXY_IMAGE = "registry.example/mesh/proxy:1.27.0"

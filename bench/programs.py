@@ -15,7 +15,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench.figures import Failure
-from tests.support.waiting import free_port
+from testbed.waiting import free_port
 
 ROOT = Path(__file__).resolve().parents[1]
 RESOLVER = (sys.executable, "-m", "resolver")

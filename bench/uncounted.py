@@ -5,7 +5,7 @@ import re
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
-_HOT_MODULES = ("resolver.protocols.native", "resolver.server.grpc_server")
+_HOT_MODULES = ("resolver.protocols.native.lookups", "resolver.server.transports.grpcio")
 _METRICS = re.compile(r"tallies\[|\.observe\(|perf_counter\(\)|^latency\.\w.* \+= |^tallies = ")
 
 

@@ -8,8 +8,8 @@ import json
 import uuid
 
 from resolver.v1 import resolver_pb2 as pb
-from tests.support.objects import LATER, container, deployment, node, obj, pod, ref, service
-from tests.support.server import workload_of
+from testbed.objects import LATER, container, deployment, node, obj, pod, ref, service
+from testbed.server import workload_of
 
 OBJECTS = []
 EXPECTED = []

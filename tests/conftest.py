@@ -4,9 +4,9 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.binaries import require
-from tests.support.control_plane import ControlPlane
-from tests.support.server import Server
+from testbed.binaries import require
+from testbed.control_plane import ControlPlane
+from testbed.server import Server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

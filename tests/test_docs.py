@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from resolver.sources.rules_file import load_rules
-from tests.support.binaries import require
-from tests.support.server import run_cli
+from resolver.sources.files.rules_file import load_rules
+from testbed.binaries import require
+from testbed.server import run_cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

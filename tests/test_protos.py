@@ -2,7 +2,7 @@ import runpy
 import subprocess
 from pathlib import Path
 
-from tests.support.binaries import require
+from testbed.binaries import require
 
 ROOT = Path(__file__).parent.parent
 

@@ -10,7 +10,7 @@ from bench import cluster, layout
 from bench.live import PROTOBUF
 from bench.protobuf import dig, fields
 from resolver.wire import kubernetes_pb2 as wire
-from tests.support.control_plane import ControlPlane
+from testbed.control_plane import ControlPlane
 
 MAGIC = b"k8s\0"
 

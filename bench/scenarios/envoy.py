@@ -17,8 +17,8 @@ from bench.load.http1 import Http1, post
 from bench.programs import Program, Resolver
 from bench.session import Session
 from bench.workers import Worker
-from tests.mesh import proxy
-from tests.support.waiting import eventually, free_port
+from testbed import envoy as proxy
+from testbed.waiting import eventually, free_port
 
 _LOOKUPS_PER_REQUEST = {"per-connection": 1, "per-request": 1, "upstream": 2}
 _REQUEST = post("/", 2, {}) + b"hi"

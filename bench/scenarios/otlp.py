@@ -11,7 +11,7 @@ from bench.load.traces import Export
 from bench.programs import OURS, Program
 from bench.session import Session, busy, middle
 from bench.workers import Worker
-from tests.support.waiting import free_port
+from testbed.waiting import free_port
 
 _PROTOCOLS = ("grpc", "http")
 

@@ -75,15 +75,15 @@ def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "R
 
 def _read(args: argparse.Namespace, every_owner: bool) -> "Resolver":
     from resolver.core.resolver import Resolver
-    from resolver.sources.rules_file import load_rules
+    from resolver.sources.files.rules_file import load_rules
 
     rules = load_rules(args.rules)
     if names_files(args):
         return Resolver([load_files(args, rules)])
-    from resolver.sources.targets import find_targets
+    from resolver.sources.kube.targets import find_targets
 
     targets = find_targets(args.kubeconfig, args.context, args.namespace)
-    from resolver.sources.once import read_once
+    from resolver.sources.kube.once import read_once
 
     return read_once(rules, targets, every_owner=every_owner)
 

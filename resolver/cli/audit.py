@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     request = pb.AuditRequest(cluster=args.cluster)
     if resolver := local_resolver(args, every_owner=True):
-        from resolver.protocols.inspection import audit
+        from resolver.protocols.native.inspection import audit
 
         responses = list(audit(resolver, request))
     else:

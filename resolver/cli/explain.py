@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     if args.at:
         request.at.FromMilliseconds(int(args.at * 1000))
     if resolver := local_resolver(args):
-        from resolver.protocols.inspection import explain
+        from resolver.protocols.native.inspection import explain
 
         response = explain(resolver, request)
     else:

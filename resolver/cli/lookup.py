@@ -56,7 +56,7 @@ def _read_keys() -> list[str]:
 
 def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
     if resolver := local_resolver(args):
-        from resolver.protocols.answers import as_message
+        from resolver.protocols.native.answers import as_message
 
         answers = (resolver.resolve(key, args.at, args.cluster) for key in keys)
         return [as_message(answer, owner_kind=args.owner_kind) for answer in answers]

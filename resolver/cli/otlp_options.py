@@ -8,9 +8,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from resolver.cli.environment import Repeated
 from resolver.cli.values import count, duration
 from resolver.core.errors import InputError
-from resolver.core.waiting import MAX_WAIT
+from resolver.runtime.waiting import MAX_WAIT
 from resolver.server.options import Address, Security
-from resolver.server.otlp_options import OtlpOptions, UpstreamOptions
+from resolver.server.otlp.options import OtlpOptions, UpstreamOptions
 
 _MIB = 1024 * 1024
 _MAX_REQUEST_MIB = 1024

@@ -14,7 +14,7 @@ from resolver.cli.values import count, duration
 from resolver.core.errors import InputError
 from resolver.core.store import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
 from resolver.server.options import Address, Security, ServerOptions
-from resolver.sources.targets import find_targets
+from resolver.sources.kube.targets import find_targets
 
 _DEMO_KEYS = "10.8.0.11 10.8.0.21 10.8.0.31 192.0.2.1:9100"
 
@@ -124,7 +124,7 @@ def run(args: argparse.Namespace) -> int:
         import uvloop
 
         from resolver.server.app import App
-        from resolver.sources.rules_file import load_rules
+        from resolver.sources.files.rules_file import load_rules
 
         rules = load_rules(args.rules)
         app = App(options, otlp, rules, targets or load_files(args, rules, args.cluster_name))

@@ -58,6 +58,6 @@ def names_files(args: argparse.Namespace) -> bool:
 
 
 def load_files(args: argparse.Namespace, rules: "Rules", name: str = "") -> "Store":
-    from resolver.sources.snapshot import DEMO, load_snapshot
+    from resolver.sources.files.snapshot import DEMO, load_snapshot
 
     return load_snapshot(args.snapshot or DEMO, rules, name)

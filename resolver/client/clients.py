@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 import grpc
 
-from resolver.client.plan import Attempt, Options, Planner
 from resolver.client.pool import Pool, blocking_pool
+from resolver.client.retries import Attempt, Options, Planner
 from resolver.client.tls import Tls
 from resolver.v1 import resolver_pb2 as pb
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from resolver.core.records import Container, Resource
 from resolver.core.store import Store
-from resolver.core.tenure import Entry
+from resolver.core.time.claims import Entry
 from resolver.core.walk import Lineage
 
 

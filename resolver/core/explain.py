@@ -6,7 +6,7 @@ from resolver.core.keys import Key
 from resolver.core.lookup import claims_on
 from resolver.core.records import Reference, Resource
 from resolver.core.store import Store
-from resolver.core.tenure import Claim, Entry
+from resolver.core.time.claims import Claim, Entry
 from resolver.core.walk import WalkEnd, choose_reference, find_owner, is_named_after, link_for
 
 

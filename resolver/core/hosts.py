@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from resolver.core.records import Placement
-from resolver.core.tenure import Entry
+from resolver.core.time.claims import Entry
 
 
 class Host(NamedTuple):

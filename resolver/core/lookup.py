@@ -7,7 +7,7 @@ from resolver.core.hosts import Host
 from resolver.core.keys import Form, Key
 from resolver.core.records import NODE, SERVICE, Container, Resource
 from resolver.core.store import Claimant, Store
-from resolver.core.tenure import Claim, Entry, State, holders_at, holders_now
+from resolver.core.time.claims import Claim, Entry, State, holders_at, holders_now
 
 MAX_CLOCK_SKEW = 5.0
 

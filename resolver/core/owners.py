@@ -8,7 +8,7 @@ from math import inf
 
 from resolver.core.records import POD, Kind, Reference, Resource
 from resolver.core.rules import Rules
-from resolver.core.tenure import Family
+from resolver.core.time.claims import Family
 
 # Watches of different kinds run apart by far less than this.
 _WATCH_SKEW = 30.0

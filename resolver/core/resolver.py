@@ -8,8 +8,7 @@ from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, pa
 from resolver.core.lookup import NO_HOLDER, look_up
 from resolver.core.records import Pod
 from resolver.core.store import Listener, Store
-from resolver.core.tenure import Entry
-from resolver.core.waiting import Waiters
+from resolver.core.time.claims import Entry
 
 
 class Resolver:
@@ -22,8 +21,6 @@ class Resolver:
         """Whether every cluster has had its chance to sync."""
         self.declared_name = ""
         """The operator's name for the only cluster. A context's may be known nowhere else."""
-        self.waiters = Waiters(self)
-        self.listeners.append(self.waiters)
         self._only: Store | None = None
         for store in stores:
             self.add(store)

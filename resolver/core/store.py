@@ -8,14 +8,22 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Protocol
 
-from resolver.core.coverage import Coverage
-from resolver.core.history import History
 from resolver.core.hosts import Host, Hosts
 from resolver.core.index import Index
 from resolver.core.owners import OwnerGraph
 from resolver.core.records import NAMESPACE, NODE, POD, Kind, Pod, Reference, Resource, Template
 from resolver.core.rules import Rules
-from resolver.core.tenure import UNOBSERVED, Claim, Entry, Family, Times, observe, observe_deletion
+from resolver.core.time.claims import (
+    UNOBSERVED,
+    Claim,
+    Entry,
+    Family,
+    Times,
+    observe,
+    observe_deletion,
+)
+from resolver.core.time.coverage import Coverage
+from resolver.core.time.history import History
 from resolver.core.walk import Lineage, walk
 
 DEFAULT_RETENTION = 600.0

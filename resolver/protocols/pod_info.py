@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 
 from resolver.core.keys import Form, Key
 from resolver.core.lookup import look_up
-from resolver.core.pacing import Turns
 from resolver.core.records import NODE, POD, Pod
-from resolver.core.resolver import Resolver
 from resolver.core.store import Store
-from resolver.core.tenure import Entry
+from resolver.core.time.claims import Entry
 from resolver.core.walk import Lineage
+from resolver.protocols.backend import Backend
+from resolver.runtime.pacing import JobGroup
 
 _NAME = "resolver_pod_workload_info"
 _HEADER = f"# HELP {_NAME} The workload of each pod.\n# TYPE {_NAME} gauge\n".encode()
@@ -19,16 +19,16 @@ _LOWERED = frozenset({"Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "J
 
 
 class PodInfo:
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
-        self._turns = Turns()
+    def __init__(self, backend: Backend) -> None:
+        self._resolver = backend.resolver
+        self._jobs = JobGroup(backend.pacer)
 
     async def scrape(self) -> AsyncIterator[bytes]:
         yield _HEADER
         for store in self._resolver.synced():
             entries = list(store.pods.values())
             for start in range(0, len(entries), _PODS_PER_TURN):
-                await self._turns.take()
+                await self._jobs.pause()
                 part = entries[start : start + _PODS_PER_TURN]
                 if text := "".join([_series(store, entry) for entry in part]):
                     yield text.encode()

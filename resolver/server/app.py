@@ -16,20 +16,22 @@ from resolver.core.records import Pod
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store import Store
-from resolver.protocols import envoy, inspection, mixer, watch
-from resolver.protocols.native import Native
+from resolver.protocols.backend import Backend
+from resolver.protocols.mesh import envoy, mixer
+from resolver.protocols.native import inspection
+from resolver.protocols.native.lookups import Native
 from resolver.protocols.pod_info import PodInfo
-from resolver.protocols.stats import Stats
+from resolver.protocols.watch import service as watch
 from resolver.server.admin import serve_admin
-from resolver.server.collector import tend_collector
-from resolver.server.grpc_server import add_methods, listen, new_server
+from resolver.server.garbage import manage_gc
 from resolver.server.latency import Latency
 from resolver.server.options import Address, ServerOptions
-from resolver.server.otlp_options import OtlpOptions
+from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
-from resolver.sources.feed import Timing
-from resolver.sources.fleet import Fleet
-from resolver.sources.targets import Targets
+from resolver.server.transports.grpcio import add_methods, listen, new_server
+from resolver.sources.kube.feed import Timing
+from resolver.sources.kube.fleet import Fleet
+from resolver.sources.kube.targets import Targets
 
 if TYPE_CHECKING:
     from resolver.server.metrics import Metrics
@@ -53,17 +55,15 @@ class App:
     ) -> None:
         self._otlp = otlp
         self._options = options
-        self._stats = Stats()
         self._latencies: dict[str, Latency] = {}
         self._fleet: Fleet | None = None
-        if isinstance(source, Store):
-            self._resolver = Resolver([source])
-        else:
-            self._resolver = Resolver(ready=False)
+        self._resolver = Resolver([source]) if isinstance(source, Store) else Resolver(ready=False)
+        self._backend = Backend(self._resolver)
+        if not isinstance(source, Store):
             timing = Timing(stale_after=options.stale_after)
-            self._fleet = Fleet(self._resolver, rules, source, timing)
+            self._fleet = Fleet(self._resolver, rules, source, timing, self._backend.pacer)
         self._resolver.declared_name = options.cluster_name
-        self._pod_info = PodInfo(self._resolver) if options.pod_info_metric else None
+        self._pod_info = PodInfo(self._backend) if options.pod_info_metric else None
         self._listening = False
         self._stopping = asyncio.Event()
         self._state_changed = asyncio.Event()
@@ -86,7 +86,7 @@ class App:
         address = listen(server, options.listen, "--listen", certificates)
         async with contextlib.AsyncExitStack() as stack:
             tasks = [
-                asyncio.create_task(tend_collector(self._resolver)),
+                asyncio.create_task(manage_gc(self._resolver)),
                 asyncio.create_task(self._await_stop()),
             ]
             if self._fleet:
@@ -99,12 +99,12 @@ class App:
             await server.start()
             stack.push_async_callback(server.stop, _STOP_GRACE)
             if self._otlp:
-                from resolver.server.otlp import serve_otlp
+                from resolver.server.otlp.serve import serve_otlp
 
                 await stack.enter_async_context(
-                    serve_otlp(self._otlp, options, certificates, self._resolver, self._stats)
+                    serve_otlp(self._otlp, options, certificates, self._backend)
                 )
-            stack.callback(self._resolver.waiters.release)
+            stack.callback(self._backend.waiters.release)
             self._listening = True
             tasks.append(
                 asyncio.create_task(self._publish_health(checker, lambda: on_ready(address)))
@@ -114,17 +114,18 @@ class App:
                 task.result()
 
     def _build_server(self) -> tuple[grpc.aio.Server, health.aio.HealthServicer]:
-        resolver, stats = self._resolver, self._stats
+        backend = self._backend
         server = new_server(self._options)
         self._latencies = add_methods(
             server,
             [
-                *Native(resolver, stats).methods(),
-                *watch.methods(resolver, stats),
-                *inspection.methods(resolver),
-                *envoy.methods(resolver, stats),
-                *mixer.methods(resolver, stats),
+                *Native(backend).methods(),
+                *watch.methods(backend),
+                *inspection.methods(backend),
+                *envoy.methods(backend),
+                *mixer.methods(backend),
             ],
+            backend.pacer,
         )
         checker = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checker, server)
@@ -168,7 +169,7 @@ class App:
         from resolver.server.metrics import Metrics
 
         clusters = self._fleet.clusters if self._fleet else {}
-        return Metrics(self._resolver, self._stats, self._latencies, clusters)
+        return Metrics(self._backend, self._latencies, clusters)
 
     async def _scrape(self) -> AsyncIterator[bytes]:
         yield self._metrics.render()

@@ -15,12 +15,12 @@ from prometheus_client.core import (
 
 from resolver.core.answer import Outcome
 from resolver.core.owners import Access
-from resolver.core.resolver import Resolver
 from resolver.core.store import Store
-from resolver.protocols.stats import INCOMPLETE, Stats
+from resolver.protocols.backend import Backend
+from resolver.protocols.stats import INCOMPLETE
 from resolver.server.latency import BOUNDS, Latency
-from resolver.sources.cluster import Cluster
-from resolver.sources.feed import Feed
+from resolver.sources.kube.cluster import Cluster
+from resolver.sources.kube.feed import Feed
 
 Samples = Mapping[Any, float]
 """By a tuple of label values."""
@@ -64,13 +64,13 @@ _OF_WATCHES: list[tuple[Family, str, str, Callable[[Feed], float]]] = [
 class Metrics:
     def __init__(
         self,
-        resolver: Resolver,
-        stats: Stats,
+        backend: Backend,
         latencies: Mapping[str, Latency],
         clusters: Mapping[str, Cluster],
     ) -> None:
-        self._resolver = resolver
-        self._stats = stats
+        self._resolver = backend.resolver
+        self._stats = backend.stats
+        self._waiters = backend.waiters
         self._latencies = latencies
         self._clusters = clusters
         self._registry = CollectorRegistry()
@@ -92,7 +92,7 @@ class Metrics:
             yield _gauge(name, help, (), {(): read()})
 
     def _lookups(self) -> Iterator[Metric]:
-        tallies, waiters = self._stats.tallies, self._resolver.waiters
+        tallies, waiters = self._stats.tallies, self._waiters
         yield _counter(
             "lookups",
             "Keys looked up.",

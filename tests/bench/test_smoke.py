@@ -8,7 +8,7 @@ import pytest
 
 from bench.programs import ROOT
 from bench.scenarios import SCENARIOS
-from tests.support.binaries import require
+from testbed.binaries import require
 
 
 def bench(folder, *arguments):

@@ -1,8 +1,8 @@
 import json
 
-from tests.support.api import read_rule
-from tests.support.objects import deployment, obj, pod, ref
-from tests.support.server import Server, run_cli
+from testbed.api import read_rule
+from testbed.objects import deployment, obj, pod, ref
+from testbed.server import Server, run_cli
 
 
 def findings_of(done):

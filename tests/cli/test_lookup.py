@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from tests.support.objects import deployment, obj, pod, ref
-from tests.support.server import run_cli
-from tests.support.waiting import free_port
+from testbed.objects import deployment, obj, pod, ref
+from testbed.server import run_cli
+from testbed.waiting import free_port
 
 
 def answers_of(done):

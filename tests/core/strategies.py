@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tests.support.objects import LATER, START, container, node, obj, pod, ref, service
+from testbed.objects import LATER, START, container, node, obj, pod, ref, service
 
 ADDRESSES = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "fd00::1"]
 CONTAINER_IDS = ["a" * 64, "b" * 64]

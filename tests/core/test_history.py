@@ -3,11 +3,11 @@ import json
 import pytest
 
 from resolver.core.answer import Miss
-from resolver.core.memo import Memo
 from resolver.core.resolver import Resolver
 from resolver.core.walk import WalkEnd
-from tests.support.clock import Clock
-from tests.support.objects import (
+from resolver.runtime.key_cache import Memo
+from testbed.clock import Clock
+from testbed.objects import (
     container,
     deployment,
     node,

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resolver.core import memo
 from resolver.core.answer import Outcome
 from resolver.core.keys import Form, InvalidKeyError, Key, parse_key
-from tests.support.objects import pod, resolver_of, uid_of
+from resolver.runtime import key_cache as memo
+from testbed.objects import pod, resolver_of, uid_of
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from resolver.core.answer import Miss
 from resolver.core.records import POD
 from resolver.core.resolver import Resolver
-from tests.support.clock import Clock
-from tests.support.objects import pod, record, store_of
+from testbed.clock import Clock
+from testbed.objects import pod, record, store_of
 
 ADDRESSES = [f"10.0.0.{number}" for number in range(1, 4)]
 NAMES = [f"db-{number}" for number in range(4)]

@@ -3,13 +3,13 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resolver.core.memo import Memo
 from resolver.core.resolver import Resolver
 from resolver.core.walk import MAX_DEPTH, WalkEnd
-from resolver.protocols.answers import as_message
+from resolver.protocols.native.answers import as_message
+from resolver.runtime.key_cache import Memo
+from testbed.clock import Clock
+from testbed.objects import obj, pod, record, resolver_of, store_of, uid_of
 from tests.core.strategies import KEYS, UIDS, clusters, events
-from tests.support.clock import Clock
-from tests.support.objects import obj, pod, record, resolver_of, store_of, uid_of
 
 
 def comparable(answer):

@@ -1,10 +1,10 @@
 import pytest
 
 from resolver.core.errors import InputError
-from resolver.protocols.answers import as_message
-from resolver.sources.rules_file import load_rules
-from tests.support.objects import obj, pod, ref, resolver_of
-from tests.support.server import workload_of
+from resolver.protocols.native.answers import as_message
+from resolver.sources.files.rules_file import load_rules
+from testbed.objects import obj, pod, ref, resolver_of
+from testbed.server import workload_of
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import grpc
 
 from resolver.v1 import resolver_pb2 as pb
 from resolver.v1.resolver_pb2_grpc import ResolverStub
-from tests.support.server import workload_of
+from testbed.server import workload_of
 
 REFUSED = grpc.StatusCode.UNAVAILABLE
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.binaries import require
-from tests.support.server import Server, environment
-from tests.support.waiting import eventually, free_port
+from testbed.binaries import require
+from testbed.server import Server, environment
+from testbed.waiting import eventually, free_port
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "deploy" / "workload-resolver"

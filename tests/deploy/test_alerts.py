@@ -8,13 +8,13 @@ from urllib.parse import urlencode
 import urllib3
 import yaml
 
+from testbed.binaries import require
+from testbed.child import Child
+from testbed.fault_proxy import FaultProxy
+from testbed.objects import obj, pod
+from testbed.server import Server
+from testbed.waiting import eventually, free_port
 from tests.deploy.chart import CHART, ROOT
-from tests.support.binaries import require
-from tests.support.child import Child
-from tests.support.fault_proxy import FaultProxy
-from tests.support.objects import obj, pod
-from tests.support.server import Server
-from tests.support.waiting import eventually, free_port
 
 ALERTS = CHART / "files" / "alerts.yaml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]

@@ -9,12 +9,12 @@ import subprocess
 
 import pytest
 
+from testbed.binaries import require
+from testbed.objects import deployment, obj, pod
+from testbed.rest import ApiError
+from testbed.server import COMMAND, environment
 from tests.deploy.caller import REFUSED, ask, ask_on, export, identity
 from tests.deploy.chart import NAME
-from tests.support.binaries import require
-from tests.support.objects import deployment, obj, pod
-from tests.support.rest import ApiError
-from tests.support.server import COMMAND, environment
 
 GROUP = "chart.example.test"
 SECRETS = ("-ca", "-tls", "-client")

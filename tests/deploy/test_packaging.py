@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from testbed.objects import deployment
+from testbed.server import Server, environment
 from tests.deploy.chart import ROOT
-from tests.support.objects import deployment
-from tests.support.server import Server, environment
 
 PINS = ROOT / "requirements-dev.txt"
 OUTSIDE = {"PYTHONPATH": ""}

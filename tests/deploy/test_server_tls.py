@@ -6,10 +6,10 @@ import ssl
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from testbed.loopback_tls import LoopbackTls
+from testbed.server import Server, run_cli
+from testbed.waiting import free_port
 from tests.deploy.caller import REFUSED, ask, ask_on, connect, export, identity
-from tests.support.loopback_tls import LoopbackTls
-from tests.support.server import Server, run_cli
-from tests.support.waiting import free_port
 
 KEY = "10.8.0.11"
 OPTIONS = {"--tls-cert": "tls.crt", "--tls-key": "tls.key", "--tls-client-ca": "ca.crt"}

@@ -8,7 +8,7 @@ from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.resolver import Resolver
 from resolver.core.store import DEFAULT_RETENTION
-from resolver.core.waiting import lacks_owner, may_improve
+from resolver.runtime.waiting import lacks_owner, may_improve
 
 Sent = Mapping[str, str]
 """A resource's attributes as they came."""

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from resolver.core.errors import NotReadyError
-from resolver.core.pacing import give_way
-from resolver.core.resolver import Resolver
+from resolver.protocols.backend import Backend
+from resolver.protocols.otlp.edits import Planner
 from resolver.protocols.otlp.json_request import JsonRequest
 from resolver.protocols.otlp.matching import RESULTS
-from resolver.protocols.otlp.patience import Lookup, Patience
-from resolver.protocols.otlp.plans import Planner
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
 from resolver.protocols.otlp.requests import Plan
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, unavailable
-from resolver.protocols.stats import Stats
+from resolver.protocols.otlp.wait_budget import Lookup, Patience
 
 Headers = Sequence[tuple[str, str]]
 
@@ -39,18 +37,19 @@ class Upstream(Protocol):
 class Proxy:
     def __init__(
         self,
-        resolver: Resolver,
-        stats: Stats,
+        backend: Backend,
         upstream: Upstream,
         *,
         wait: float,
         max_growth: int,
         max_in_flight: int,
     ) -> None:
+        resolver, stats = backend.resolver, backend.stats
         self._resolver = resolver
+        self._pacer = backend.pacer
         self._upstream = upstream
         self._planner = Planner(resolver)
-        self._patience = Patience(resolver, wait)
+        self._patience = Patience(backend, wait)
         self._max_growth = max_growth
         self._max_in_flight = max_in_flight
         self.in_flight = 0
@@ -85,7 +84,7 @@ class Proxy:
                     # It loads all of OTLP's messages, which nothing else needs.
                     from resolver.protocols.otlp.transcode import to_protobuf
 
-                    raw, is_json = await to_protobuf(signal, raw), False
+                    raw, is_json = await to_protobuf(signal, raw, self._pacer), False
                 body = await self._enrich(signal, raw, is_json, peer, may_wait=True)
                 while isinstance(body, dict):
                     await self._patience.hold(body)
@@ -148,7 +147,7 @@ class Proxy:
                     self._patience.excuse(plan.awaited)
             if (weight := weight + plan.weight) > _WEIGHT_PER_TURN:
                 weight = 0
-                await give_way()
+                await self._pacer.pause()
         if awaited and may_wait and (deadlines := self._patience.worth_waiting(set(awaited))):
             return deadlines
         results, tallies = self._results, self._tallies

@@ -18,10 +18,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from resolver.core.pacing import give_way
 from resolver.protocols.otlp.json_request import screened
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
+from resolver.runtime.pacing import Pacer
 from resolver.wire.encoding import delimited
 
 _REQUESTS: dict[str, type[Message]] = {
@@ -38,16 +38,16 @@ Fields = dict[str, tuple[str, Convert | None]]
 """By JSON key: the field's name, and how to convert a value that protobuf would not take."""
 
 
-async def to_protobuf(signal: Signal, raw: bytes) -> bytes:
+async def to_protobuf(signal: Signal, raw: bytes, pacer: Pacer) -> bytes:
     try:
-        return await _encode(_REQUESTS[signal.name].DESCRIPTOR, Raw(screened(raw)))
+        return await _encode(_REQUESTS[signal.name].DESCRIPTOR, Raw(screened(raw)), pacer)
     except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         is_syntax = isinstance(error, DecodeError) and not isinstance(error, ValidationError)
         expected = "JSON" if is_syntax else f"OTLP {signal.name} in JSON"
         raise malformed(f"the request is not {expected}: {error}") from None
 
 
-async def _encode(descriptor: Any, text: Raw, depth: int = 0) -> bytes:
+async def _encode(descriptor: Any, text: Raw, pacer: Pacer, depth: int = 0) -> bytes:
     """Takes a large object apart first, as Python objects are many times the size of their text."""
     if len(text) <= _PIECE_BYTES:
         return _encode_whole(descriptor, decode(text))
@@ -63,11 +63,11 @@ async def _encode(descriptor: Any, text: Raw, depth: int = 0) -> bytes:
             continue
         for run in _runs(decode(value, type=list[Raw]) if field.is_repeated else [value]):
             if len(run) == 1:
-                inner = await _encode(field.message_type, run[0], depth + 1)
+                inner = await _encode(field.message_type, run[0], pacer, depth + 1)
                 pieces.append(delimited(field.number, inner))
             else:
                 pieces.append(_encode_whole(descriptor, {key: list(map(decode, run))}))
-            await give_way()
+            await pacer.pause()
     return b"".join(pieces)
 
 

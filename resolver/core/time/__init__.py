@@ -1,0 +1,1 @@
+"""Who held a key when: claims, their ranking, coverage and recent history."""

@@ -1,0 +1,1 @@
+"""The protocols of mesh proxies: Envoy's filters and Istio's Mixer."""

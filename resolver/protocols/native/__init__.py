@@ -1,0 +1,1 @@
+"""resolver.v1's lookups, Explain and Audit."""

@@ -1,0 +1,1 @@
+"""What needs a clock or the event loop: pacing, waiting and caches."""

@@ -1,0 +1,1 @@
+"""The OTLP proxy's options, listeners and upstream."""

@@ -1,0 +1,55 @@
+"""Starts the OTLP proxy's listeners, and drains them at the end."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+
+from resolver.protocols.backend import Backend
+from resolver.protocols.otlp.proxy import Proxy
+from resolver.server.options import ServerOptions
+from resolver.server.otlp.grpc_listener import new_otlp_server
+from resolver.server.otlp.http_listener import start_http
+from resolver.server.otlp.options import OtlpOptions
+from resolver.server.otlp.upstream import open_upstream
+from resolver.server.tls import Certificates
+from resolver.server.transports.grpcio import listen
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def serve_otlp(
+    otlp: OtlpOptions,
+    options: ServerOptions,
+    certificates: Certificates | None,
+    backend: Backend,
+) -> AsyncIterator[None]:
+    upstream = open_upstream(otlp.upstream)
+    proxy = Proxy(
+        backend,
+        upstream,
+        wait=otlp.wait,
+        max_growth=otlp.max_request_bytes,
+        max_in_flight=otlp.max_in_flight_bytes,
+    )
+    # Waits for pods have been released by then, so only upstream can keep a request open.
+    grace = otlp.upstream.timeout + 1
+    stops: list[Callable[[], Awaitable[None]]] = []
+    try:
+        if otlp.grpc_listen:
+            server = new_otlp_server(proxy, otlp, options)
+            address = listen(server, otlp.grpc_listen, "--otlp-listen", certificates)
+            await server.start()
+            stops.append(partial(server.stop, grace))
+            log.info("OTLP over gRPC on %s", address)
+        if otlp.http_listen:
+            listener = otlp.http_listen.bind("--otlp-http-listen")
+            stops.append(await start_http(listener, certificates, proxy, otlp, grace))
+            address = otlp.http_listen._replace(port=listener.getsockname()[1])
+            log.info("OTLP over HTTP on %s", address)
+        yield
+    finally:
+        await asyncio.gather(*[stop() for stop in stops])
+        await upstream.close()

@@ -1,0 +1,1 @@
+"""Reads snapshots and rules files."""

@@ -1,0 +1,1 @@
+"""Follows live clusters through their API servers."""

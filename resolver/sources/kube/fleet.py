@@ -1,0 +1,164 @@
+"""Watches every target cluster into a resolver, following a folder of kubeconfigs as it changes."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from pathlib import Path
+
+from resolver.core.resolver import Resolver
+from resolver.core.rules import Rules
+from resolver.core.store import Store
+from resolver.runtime.pacing import Pacer
+from resolver.sources.kube.cluster import Cluster
+from resolver.sources.kube.credentials import PLUGIN_FAILED, CredentialError, Credentials
+from resolver.sources.kube.feed import Timing
+from resolver.sources.kube.targets import Targets
+
+# How long the first cluster to sync waits for the others, if they neither sync nor fail.
+_PATIENCE = 10.0
+_FOLDER_POLL = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Fleet:
+    def __init__(
+        self, resolver: Resolver, rules: Rules, targets: Targets, timing: Timing, pacer: Pacer
+    ) -> None:
+        self._pacer = pacer
+        self.clusters: dict[str, Cluster] = {}
+        self._resolver = resolver
+        self._rules = rules
+        self._targets = targets
+        self._timing = timing
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._hosts: dict[str, str] = {}
+        self._first_synced: float | None = None
+        self._credential_problem = ""
+
+    @property
+    def failure(self) -> str:
+        """Why no cluster can be synced, if none can."""
+        failures = [cluster.failure for cluster in self.clusters.values()]
+        return self._credential_problem or ("; ".join(failures) if all(failures) else "")
+
+    def why_not_ready(self) -> str:
+        """For anyone to read."""
+        reasons = [
+            f"{name}: " * bool(name)
+            + (cluster.failure or f"waiting for {', '.join(cluster.waiting_for())}")
+            for name, cluster in self.clusters.items()
+            if not cluster.store.ready
+        ]
+        reasons = reasons or [self._credential_problem or "no cluster is connected yet"]
+        return "; ".join("".join(reason.partition(PLUGIN_FAILED)[:2]) for reason in reasons)
+
+    async def run(self) -> None:
+        """Runs until cancelled. Raises `CredentialError` for a configuration that cannot work."""
+        try:
+            targets = self._targets.credentials
+            if "" in targets:
+                targets = {await self._current_context(targets[""]): targets[""]}
+            async with asyncio.TaskGroup() as tasks:
+                for name, credentials in targets.items():
+                    self._add(tasks, name, credentials)
+                if self._targets.folder is not None:
+                    await self._follow(tasks, self._targets.folder)
+        except* CredentialError as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._targets.close()
+
+    async def _current_context(self, credentials: Credentials) -> str:
+        delay = self._timing.first_retry
+        while True:
+            try:
+                context = (await credentials.current()).context
+                self._credential_problem = ""
+                return context
+            except CredentialError as error:
+                if error.permanent:
+                    raise
+                if self._credential_problem != str(error):
+                    log.warning("%s", error)
+                self._credential_problem = str(error)
+            delay = min(delay * 2, self._timing.max_retry)
+            await asyncio.sleep(delay * random.uniform(0.5, 1.5))
+
+    def _add(self, tasks: asyncio.TaskGroup, name: str, credentials: Credentials) -> None:
+        targets = self._targets
+        store = Store(self._rules, time.time, name, targets.retention, targets.max_history)
+        cluster = self.clusters[name] = Cluster(
+            store, credentials, targets.namespaces, self._timing, self._pacer
+        )
+        cluster.on_change = self._open_when_due
+        self._resolver.add(store)
+        self._running[name] = tasks.create_task(self._run_cluster(name, cluster))
+
+    async def _run_cluster(self, name: str, cluster: Cluster) -> None:
+        try:
+            try:
+                self._hosts[name] = (await cluster.credentials.current()).host
+            except CredentialError as error:
+                # One bad file in a folder is reported by its feeds, and may yet be mended.
+                if error.permanent and self._targets.folder is None:
+                    raise
+            await cluster.run()
+        finally:
+            cluster.credentials.close()
+
+    def _remove(self, name: str) -> None:
+        self._running.pop(name).cancel()
+        self.clusters.pop(name).credentials.close()
+        self._hosts.pop(name, None)
+        self._resolver.remove(name)
+
+    def _open_when_due(self) -> None:
+        """An address may be held in two clusters, so the first to sync does not answer alone."""
+        clusters = self.clusters.values()
+        if not self._resolver.open and any(cluster.store.ready for cluster in clusters):
+            self._first_synced = self._first_synced or time.monotonic()
+            overdue = time.monotonic() > self._first_synced + _PATIENCE
+            if overdue or all(cluster.store.ready or cluster.failure for cluster in clusters):
+                self._resolver.set_open()
+
+    async def _follow(self, tasks: asyncio.TaskGroup, folder: Path) -> None:
+        known: dict[str, tuple[Path, bytes]] = {}
+        while True:
+            # A folder that cannot be read just now says nothing about its clusters.
+            with contextlib.suppress(OSError):
+                files = kubeconfigs_in(folder)
+                for name in known.keys() - files.keys():
+                    log.info("%s: no longer watched, as its kubeconfig is gone", name)
+                    self._remove(name)
+                for name, (path, content) in files.items():
+                    if name in known and known[name] != (path, content):
+                        if known[name][0] == path and await self._is_same_server(name):
+                            continue
+                        self._remove(name)
+                    if name not in self.clusters:
+                        self._add(tasks, name, Credentials(str(path)))
+                known = files
+            await asyncio.sleep(_FOLDER_POLL)
+
+    async def _is_same_server(self, name: str) -> bool:
+        """New credentials for the same server keep its store; another server must not."""
+        try:
+            connection = await self.clusters[name].credentials.reload()
+        except CredentialError as error:
+            log.warning("%s: %s", name, error)
+            return True
+        return connection.host == self._hosts.get(name)
+
+
+def kubeconfigs_in(folder: Path) -> dict[str, tuple[Path, bytes]]:
+    """By cluster name. A mounted Secret keeps its own machinery in files that start with a dot."""
+    files: dict[str, tuple[Path, bytes]] = {}
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and not path.name.startswith(".") and not path.name.endswith("~"):
+            plain = path.suffix in (".yaml", ".yml", ".json", ".conf", ".config", ".kubeconfig")
+            name = path.stem if plain and path.stem not in files else path.name
+            files[name] = (path, path.read_bytes())
+    return files

@@ -1,0 +1,117 @@
+"""Watches a cluster in this process, with short timeouts, so that fault tests are quick."""
+
+import asyncio
+import contextlib
+import threading
+
+import uvloop
+
+from resolver.core.records import POD
+from resolver.core.resolver import Resolver
+from resolver.protocols.backend import Backend
+from resolver.protocols.native.answers import as_message
+from resolver.sources.kube.credentials import Credentials
+from resolver.sources.kube.feed import Timing
+from resolver.sources.kube.fleet import Fleet
+from resolver.sources.kube.targets import Targets
+from testbed.objects import RULES
+from testbed.server import workload_of
+from testbed.waiting import eventually
+
+QUICK = Timing(
+    watch=3,
+    watch_overrun=1,
+    first_retry=0.05,
+    max_retry=0.3,
+    recheck=0.3,
+    give_up_after=1.5,
+    stale_after=1,
+)
+
+
+class Watching:
+    def __init__(self, kubeconfig, *namespaces, ready=True, credential_timeout=20):
+        self.resolver = Resolver(ready=False)
+        self.backend = Backend(self.resolver)
+        credentials = Credentials(str(kubeconfig), timeout=credential_timeout)
+        self.fleet = Fleet(
+            self.resolver,
+            RULES,
+            Targets({"": credentials}, None, namespaces),
+            QUICK,
+            self.backend.pacer,
+        )
+        self._wants_ready = ready
+
+    def __enter__(self):
+        self._loop = uvloop.new_event_loop()
+        self._task = self._loop.create_task(self.fleet.run())
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        if self._wants_ready:
+            self.await_ready()
+        return self
+
+    def __exit__(self, *_):
+        async def stop():
+            self._task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await self._task
+
+        try:
+            self.submit(stop()).result(20)
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    @property
+    def store(self):
+        return next(iter(self.resolver.stores.values()))
+
+    def submit(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def call(self, function):
+        """The store belongs to the event loop."""
+
+        async def run():
+            return function()
+
+        return self.submit(run()).result(20)
+
+    def await_ready(self):
+        eventually(lambda: self.call(lambda: self.resolver.ready), 30)
+
+    async def settled(self, key, wait, at=None):
+        await self.backend.waiters.settle([(key, at)], wait)
+        return as_message(self.resolver.resolve(key, at))
+
+    def resolve(self, key, wait=0, at=None):
+        return self.submit(self.settled(key, wait, at)).result(40)
+
+    def workload(self, key, **options):
+        return workload_of(self.resolve(key, **options))
+
+    def await_workload(self, key, expected, timeout=20):
+        def matches():
+            assert self.workload(key) == expected
+            return True
+
+        eventually(matches, timeout)
+
+    def await_equal(self, api, namespace):
+        """Until we hold exactly the namespace's pods, with their addresses, and are current."""
+
+        def held():
+            pods = (self.store.pods[uid].pod for uid in self.store.uids(POD, namespace))
+            current = self.store.coverage.blind_since is None and not self.store.stale
+            return current, {each.uid: "".join(each.ips) for each in pods}
+
+        def equal():
+            pods = api.list("v1", "Pod", namespace)
+            real = {each["metadata"]["uid"]: each["status"].get("podIP", "") for each in pods}
+            assert self.call(held) == (True, real)
+            return True
+
+        eventually(equal, 30, interval=0.1)

@@ -1,0 +1,136 @@
+"""Which pod a resource is matched to, and when it is matched to none."""
+
+import asyncio
+
+import pytest
+
+from resolver.core.resolver import Resolver
+from testbed import objects as o
+from tests.protocols.otlp.inline import Inline
+from tests.protocols.otlp.messages import traces
+
+CART_ID, DB_ID, STRANGE_ID = "a" * 64, "b" * 64, "c" * 64
+STRANGE_UID = "00000000-0000-4000-8000-000000000000"
+CART = o.deployment("cart", ip=["10.0.0.1", "fd00::1"], container_ids={"app": CART_ID})
+DB_SET = o.obj("StatefulSet", "db")
+DB = o.pod("db-0", DB_SET, ip="10.0.0.2", container_ids={"app": DB_ID})
+AGENT = o.pod("agent", ip="192.0.2.1", spec={"hostNetwork": True})
+CART_POD, CART_UID = CART[2]["metadata"]["name"], o.uid_of(CART[2])
+UID, ID, IP = "k8s.pod.uid", "container.id", "k8s.pod.ip"
+NAME, SPACE, NODE = "k8s.pod.name", "k8s.namespace.name", "k8s.node.name"
+
+
+@pytest.fixture(params=["protobuf", "json"])
+def proxy(request):
+    return Inline(o.resolver_of([*CART, DB_SET, DB, AGENT]), as_json=request.param == "json")
+
+
+@pytest.mark.parametrize(
+    ("resource", "peer", "key"),
+    [
+        ({UID: CART_UID}, "", "uid"),
+        ({UID: CART_UID.upper()}, "", "uid"),
+        ({UID: CART_UID, ID: STRANGE_ID}, "", "uid"),
+        ({UID: CART_UID, IP: "10.0.0.2"}, "10.0.0.2", "uid"),
+        ({ID: CART_ID}, "", "container"),
+        ({ID: f"containerd://{CART_ID}"}, "", "container"),
+        ({NAME: CART_POD, SPACE: "shop", IP: "10.0.0.2"}, "", "name"),
+        ({ID: STRANGE_ID, NAME: CART_POD, SPACE: "shop"}, "", "name"),
+        ({UID: "", ID: None, IP: "10.0.0.1"}, "", "address"),
+        ({IP: "FD00:0::1"}, "10.0.0.2", "address"),
+        ({IP: "10.0.0.1", NAME: CART_POD}, "", "address"),
+        ({}, "::ffff:10.0.0.1", "peer"),
+        ({SPACE: "shop"}, "10.0.0.1", "peer"),
+    ],
+)
+def test_the_strongest_key_finds_the_pod(proxy, resource, peer, key):
+    assert proxy.enrich(resource, peer)["k8s.workload.name"] == "cart"
+    assert proxy.counted("otlp_resources") == {key: 1}
+
+
+@pytest.mark.parametrize(
+    ("resource", "why"),
+    [
+        ({UID: STRANGE_UID, NAME: "db-0", SPACE: "shop", IP: "10.0.0.2"}, "unknown"),
+        ({UID: STRANGE_UID, ID: DB_ID}, "unknown"),
+        ({ID: STRANGE_ID, IP: "10.0.0.1"}, "unknown"),
+        ({ID: STRANGE_ID, NAME: "db-0", SPACE: "shop"}, "unknown"),
+        ({ID: STRANGE_ID}, "unknown"),
+        ({NAME: "gone", SPACE: "shop", IP: "10.0.0.1"}, "unknown"),
+        ({IP: "10.9.9.9"}, "unknown"),
+        ({IP: "192.0.2.1"}, "unknown"),
+        ({UID: "10.0.0.1"}, "unknown"),
+        ({ID: CART_UID}, "unknown"),
+        ({IP: "shop/db-0"}, "unknown"),
+        ({UID: 7, IP: "10.0.0.1"}, "unknown"),
+        ([(IP, "10.0.0.1"), (IP, "10.0.0.2")], "unknown"),
+        ({UID: CART_ID}, "contradicted"),
+        ({UID: CART_UID, ID: DB_ID}, "contradicted"),
+        ({UID: CART_UID, NAME: "db-0"}, "contradicted"),
+        ({ID: CART_ID, SPACE: "bank"}, "contradicted"),
+        ({IP: "10.0.0.1", NAME: "db-0"}, "contradicted"),
+        ({NAME: "db-0", SPACE: "shop", NODE: "node-2"}, "contradicted"),
+        ({SPACE: "bank"}, "contradicted"),
+        ({IP: "10.0.0.1", "k8s.deployment.name": "billing"}, "contradicted"),
+        ({IP: "10.0.0.2", "k8s.deployment.name": "db"}, "contradicted"),
+        ({UID: CART_UID, "process.command_line": "x" * 300_000}, "unknown"),
+        ({UID: CART_UID} | {f"k{number}": "" for number in range(1024)}, "unknown"),
+        ({NAME: "db-0"}, "unnamed"),
+    ],
+)
+def test_a_doubtful_resource_passes_unchanged_whoever_sent_it(proxy, resource, why):
+    request = traces(resource)
+    assert asyncio.run(proxy.export(request, peer="10.0.0.1")) == request
+    assert proxy.counted("otlp_resources") == {why: 1}
+
+
+def test_the_same_resource_from_two_peers_is_two_pods(proxy):
+    names = [proxy.enrich({}, peer).get(NAME) for peer in ("10.0.0.1", "10.0.0.2", "")]
+    assert names == [CART_POD, "db-0", None]
+
+
+def test_an_address_follows_its_holder_and_a_uid_does_not(proxy):
+    by_address, by_uid = {IP: "10.0.0.1"}, {UID: CART_UID, IP: "10.0.0.1"}
+    assert proxy.enrich(by_address)[NAME] == proxy.enrich(by_uid)[NAME] == CART_POD
+    store = proxy.resolver.stores[""]
+    store.delete(CART_UID)
+    store.put(o.record(o.pod("next", ip="10.0.0.1", started=o.LATER)))
+    assert proxy.enrich(by_address)[NAME] == "next"
+    assert proxy.enrich(by_uid)[NAME] == CART_POD
+    store.retention = 0
+    store.expire()
+    assert proxy.enrich(by_uid) == by_uid
+
+
+def test_the_cluster_name_picks_among_clusters():
+    east = o.store_of(CART, name="east")
+    west = o.store_of([o.pod("other", ip="10.0.0.1")], name="west")
+    proxy = Inline(Resolver([east, west]))
+
+    def pod_in(cluster):
+        return proxy.enrich({IP: "10.0.0.1", "k8s.cluster.name": cluster}).get(NAME)
+
+    assert [pod_in(each) for each in ("east", "west", "north")] == [CART_POD, "other", None]
+    west.set_state(ready=False, stale=False)
+    assert [pod_in(each) for each in ("east", "west", "north")] == [CART_POD, None, None]
+    assert proxy.enrich({UID: CART_UID})[NAME] == CART_POD
+
+
+def test_an_ended_pod_has_its_address_only_for_late_data(proxy):
+    store = proxy.resolver.stores[""]
+    store.delete(CART_UID)
+    assert (NAME in proxy.enrich({IP: "10.0.0.1"}), proxy.enrich({}, "10.0.0.1")) == (True, {})
+    old = Inline(o.resolver_of([o.pod("done", ip="10.0.0.1", phase="Succeeded")]))
+    assert NAME not in old.enrich({IP: "10.0.0.1"})
+
+
+def test_an_address_in_another_cluster_is_not_ours(proxy):
+    proxy.resolver.declared_name = "prod"
+    found = [NAME in proxy.enrich({IP: "10.0.0.1", "k8s.cluster.name": c}) for c in ("prod", "dev")]
+    assert found == [True, False]
+
+
+def test_a_container_that_the_pod_does_not_have_gets_no_image(proxy):
+    assert "container.image.name" not in proxy.enrich(
+        {UID: CART_UID, "k8s.container.name": "other"}
+    )
