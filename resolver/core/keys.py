@@ -6,6 +6,7 @@ from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import NamedTuple
 
 MAX_KEY_LENGTH = 512
+MAX_BATCH_KEYS = 2000
 
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 _UNIQUE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,128}", re.I | re.A)
