@@ -1,6 +1,5 @@
 """Envoy's ext_authz and ext_proc, as sources of dynamic metadata. Neither ever stops traffic."""
 
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from resolver.core.records import Pod
 from resolver.core.store import Store
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
-from resolver.protocols.handlers import Exchange, Method, Reply, Unary
+from resolver.protocols.handlers import Exchange, Method, Reply, StreamHandler, Unary
 from resolver.protocols.mesh.peers import End, Peers, side_of
 from resolver.wire import envoy_pb2 as pb
 from resolver.wire.encoding import delimited, tag, varint
@@ -29,9 +28,6 @@ _UNCHANGED = {
 }
 _HANDED_OVER = (pb.FULL_DUPLEX_STREAMED, pb.GRPC)
 """The modes in which Envoy keeps no copy of a body, and forwards only what comes back."""
-
-# Only a stream's first message has its modes. Each stream is served in a task of its own.
-_bodies_to_return: ContextVar[tuple[str, ...]] = ContextVar("bodies_to_return", default=())
 
 
 class _Keys:
@@ -92,7 +88,11 @@ class Envoy:
         )
         return self._checks.describe(ends, _allow)
 
-    def process(self, raw: bytes) -> Reply | None:
+    def open_stream(self) -> StreamHandler:
+        """Returns the handler of one ext_proc stream."""
+        return partial(self._process, set())
+
+    def _process(self, bodies_to_return: set[str], raw: bytes) -> Reply | None:
         try:
             request = pb.ProcessingRequest.FromString(raw)
         except DecodeError:
@@ -102,9 +102,10 @@ class Envoy:
         if kind is None or request.observability_mode:
             return None
         if request.HasField("protocol_config"):
-            _note_modes(request.protocol_config)
+            # Only a stream's first message has its modes.
+            bodies_to_return.update(_bodies_handed_over(request.protocol_config))
         verdict = _UNCHANGED[kind]
-        if kind in _bodies_to_return.get():
+        if kind in bodies_to_return:
             verdict = _returned_body(kind, getattr(request, kind))
         attributes = request.attributes.get(PROCESS_NAMESPACE)
         if attributes is None:
@@ -124,7 +125,7 @@ class Envoy:
 
 def methods(backend: Backend) -> list[Method]:
     envoy = Envoy(backend)
-    return [Unary(CHECK_PATH, envoy.check), Exchange(PROCESS_PATH, envoy.process)]
+    return [Unary(CHECK_PATH, envoy.check), Exchange(PROCESS_PATH, envoy.open_stream)]
 
 
 def _struct_entry(encoded_key: bytes, value: bytes) -> bytes:
@@ -143,9 +144,9 @@ def _with_metadata(verdict: bytes, entries: bytes) -> bytes:
     return verdict + delimited(pb.ProcessingResponse.DYNAMIC_METADATA_FIELD_NUMBER, metadata)
 
 
-def _note_modes(config: pb.ProtocolConfiguration) -> None:
+def _bodies_handed_over(config: pb.ProtocolConfiguration) -> list[str]:
     modes = {"request_body": config.request_body_mode, "response_body": config.response_body_mode}
-    _bodies_to_return.set(tuple([kind for kind, mode in modes.items() if mode in _HANDED_OVER]))
+    return [kind for kind, mode in modes.items() if mode in _HANDED_OVER]
 
 
 def _returned_body(kind: str, body: bytes) -> bytes:

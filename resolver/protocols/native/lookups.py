@@ -13,7 +13,6 @@ from resolver.core.resolver import Resolver
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import (
     MAX_MESSAGE_BYTES,
-    Code,
     Exchange,
     Method,
     RefusalError,
@@ -24,6 +23,7 @@ from resolver.protocols.native.answers import Encoded, encode
 from resolver.protocols.stats import INCOMPLETE
 from resolver.runtime.key_cache import Memo
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.status import Code, Reason
 
 M = TypeVar("M", bound=Message)
 
@@ -52,7 +52,7 @@ def seconds_of(time: Timestamp) -> float | None:
 def require_fit(size: int, advice: str) -> None:
     if size > MAX_MESSAGE_BYTES:
         problem = f"the reply would be {size} bytes, over gRPC's limit of {MAX_MESSAGE_BYTES}"
-        raise RefusalError(Code.RESOURCE_EXHAUSTED, f"{problem}; {advice}")
+        raise RefusalError(Code.RESOURCE_EXHAUSTED, f"{problem}; {advice}", Reason.REPLY_TOO_LARGE)
 
 
 def require_cluster(resolver: Resolver, cluster: str) -> None:
@@ -78,7 +78,7 @@ class Native:
             Unary(f"{SERVICE_PATH}Resolve", self.resolve),
             Unary(f"{SERVICE_PATH}BatchResolve", self.resolve_batch),
             # The stream's messages have the same fields as the unary ones.
-            Exchange(f"{SERVICE_PATH}StreamResolve", self.resolve),
+            Exchange(f"{SERVICE_PATH}StreamResolve", lambda: self.resolve),
         ]
 
     def resolve(self, raw: bytes) -> Reply:

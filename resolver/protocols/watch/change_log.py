@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from resolver.core.records import Pod
 from resolver.core.store import keys_of
 from resolver.core.time.claims import Entry
-from resolver.protocols.handlers import Code, RefusalError
+from resolver.protocols.handlers import RefusalError
 from resolver.protocols.watch.entries import EVERYWHERE, Change, Entries, Scope, scope_of
 from resolver.protocols.watch.snapshot import PAGE, Snapshot, weight
 from resolver.runtime.pacing import JobGroup
+from resolver.wire.status import Code
 
 MAX_LOG_BYTES = 8 * 1024 * 1024
 # Past this, a new snapshot is less work than the changes.

@@ -7,7 +7,7 @@ from functools import cache, partial
 from time import monotonic
 
 from resolver.protocols.backend import Backend
-from resolver.protocols.handlers import Code, Method, RefusalError, Subscription
+from resolver.protocols.handlers import Method, RefusalError, Subscription
 from resolver.protocols.native.lookups import (
     SERVICE_PATH,
     parse_request,
@@ -19,6 +19,7 @@ from resolver.protocols.watch.entries import Change, Entries
 from resolver.protocols.watch.snapshot import Filter
 from resolver.runtime.pacing import JobGroup
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.status import Code
 
 HEARTBEAT = 5.0
 MAX_SUBSCRIBERS = 1000

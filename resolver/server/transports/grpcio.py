@@ -10,7 +10,6 @@ import grpc
 from resolver.core.errors import InputError, NotReadyError
 from resolver.protocols.handlers import (
     MAX_MESSAGE_BYTES,
-    Code,
     Exchange,
     Method,
     RefusalError,
@@ -21,6 +20,7 @@ from resolver.runtime.pacing import Pacer
 from resolver.server.latency import Latency
 from resolver.server.options import Address, ServerOptions
 from resolver.server.tls import Certificates
+from resolver.wire.status import REASON_KEY, Code, Reason
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -89,7 +89,10 @@ def add_methods(
 
 async def _refuse(context: Context, error: Exception, latency: Latency) -> bytes:
     latency.refusals += 1
-    await context.abort(STATUS_CODES[getattr(error, "code", Code.UNAVAILABLE)], str(error))
+    if not isinstance(error, RefusalError):
+        error = RefusalError(Code.UNAVAILABLE, str(error), Reason.NOT_READY)
+    trailers = ((REASON_KEY, error.reason.value),) if error.reason else ()
+    await context.abort(STATUS_CODES[error.code], str(error), trailers)
 
 
 def _unary(method: Unary, latency: Latency, pacer: Pacer) -> Any:
@@ -110,9 +113,8 @@ def _unary(method: Unary, latency: Latency, pacer: Pacer) -> Any:
 
 
 def _exchange(method: Exchange, latency: Latency, pacer: Pacer) -> Any:
-    handle = method.handle
-
     async def call(_: object, context: Context) -> None:
+        handle = method.open()
         try:
             while isinstance(request := await context.read(), bytes):
                 start = pacer.last_call = perf_counter()

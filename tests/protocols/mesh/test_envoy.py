@@ -1,7 +1,5 @@
 """What the Envoy handlers answer, byte for byte."""
 
-from contextvars import Context
-
 import pytest
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Struct
@@ -46,7 +44,7 @@ def check(envoy, source="", destination="", port=9100, **options):
 
 def process(envoy, attributes):
     reply = decode(
-        finish(envoy.process(encode({3: b"", 9: {1: NAMESPACE, 2: struct(attributes)}})))
+        finish(envoy.open_stream()(encode({3: b"", 9: {1: NAMESPACE, 2: struct(attributes)}})))
     )
     assert reply[2] == [b""]
     return metadata(reply.get(8, [])).get(NAMESPACE, {})
@@ -150,24 +148,26 @@ def test_each_end_is_counted_once():
 
 @pytest.mark.parametrize("number", range(2, 8))
 def test_each_message_gets_its_own_empty_verdict(number):
-    assert DEMO_ENVOY.process(encode({number: {1: "data"}})) == encode({number - 1: b""})
-    assert DEMO_ENVOY.process(encode({number: b"", 10: 1})) is None
+    assert DEMO_ENVOY.open_stream()(encode({number: {1: "data"}})) == encode({number - 1: b""})
+    assert DEMO_ENVOY.open_stream()(encode({number: b"", 10: 1})) is None
 
 
 @pytest.mark.parametrize("mode", [4, 5])
 def test_a_handed_over_body_is_returned_on_that_stream_only(mode):
-    stream, other, body = Context(), Context(), {1: "data", 2: 1}
-    stream.run(DEMO_ENVOY.process, encode({2: b"", 11: {1: mode, 2: 1}}))
+    stream, other, body = DEMO_ENVOY.open_stream(), DEMO_ENVOY.open_stream(), {1: "data", 2: 1}
+    stream(encode({2: b"", 11: {1: mode, 2: 1}}))
     for each in (body, b""):
-        assert stream.run(DEMO_ENVOY.process, encode({4: each})) == encode({3: {1: {3: {3: each}}}})
-    assert stream.run(DEMO_ENVOY.process, encode({5: body})) == encode({4: b""})
-    assert other.run(DEMO_ENVOY.process, encode({4: body})) == encode({3: b""})
+        assert stream(encode({4: each})) == encode({3: {1: {3: {3: each}}}})
+    assert stream(encode({5: body})) == encode({4: b""})
+    assert other(encode({4: body})) == encode({3: b""})
 
 
 def test_other_attributes_need_not_be_text():
     attributes = struct({"source.address": "10.8.0.11:1"})
     attributes += encode({1: {1: "request.path", 2: {3: b"\xff"}}})
-    assert b"checkout" in DEMO_ENVOY.process(encode({2: b"", 9: {1: NAMESPACE, 2: attributes}}))
+    assert b"checkout" in DEMO_ENVOY.open_stream()(
+        encode({2: b"", 9: {1: NAMESPACE, 2: attributes}})
+    )
 
 
 @given(st.binary(max_size=40), st.integers(0, 2**32 - 1))
@@ -177,7 +177,7 @@ def test_no_input_is_denied(noise, port):
         assert decode(DEMO_ENVOY.check(raw)).keys() == {4}
     attributes = encode({1: {1: "upstream.address", 2: {3: noise + b":%d" % port}}})
     for raw in (noise, encode({2: b"", 9: {1: NAMESPACE, 2: attributes}})):
-        reply = Context().run(DEMO_ENVOY.process, raw)
+        reply = DEMO_ENVOY.open_stream()(raw)
         assert reply is None or decode(reply).keys() <= {1, 2, 3, 4, 5, 6, 8}
 
 

@@ -112,8 +112,10 @@ def test_a_reply_that_would_not_fit_says_what_to_do(snapshot):
     labels = {f"label-{number}": "v" * 60 for number in range(100)}
     with Server("--snapshot", snapshot([pod("a", labels=labels)])) as server:
         request = pb.BatchResolveRequest(keys=["shop/a"] * MAX_BATCH_KEYS)
-        code, details = refusal(server.stub.BatchResolve, request)
-        assert (code, "send fewer keys" in details) == (grpc.StatusCode.RESOURCE_EXHAUSTED, True)
+        error = server.stub.BatchResolve.future(request).exception()
+        assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert "send fewer keys" in error.details()
+        assert ("resolver-reason", "reply-too-large") in error.trailing_metadata()
         request.brief = True
         assert len(server.stub.BatchResolve(request).answers) == MAX_BATCH_KEYS
 

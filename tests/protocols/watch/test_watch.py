@@ -6,11 +6,12 @@ import pytest
 from resolver.core.errors import NotReadyError
 from resolver.core.resolver import Resolver
 from resolver.protocols.backend import Backend
-from resolver.protocols.handlers import MAX_MESSAGE_BYTES, Code, RefusalError
+from resolver.protocols.handlers import MAX_MESSAGE_BYTES, RefusalError
 from resolver.protocols.watch import change_log, service
 from resolver.protocols.watch import entries as watch_entries
 from resolver.protocols.watch.service import Watch
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.status import Code
 from testbed import objects as o
 from testbed.server import workload_of
 from tests.protocols.watch.subscriber import Subscriber, rounds, settle
