@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests of one file stay in one worker, since they share its servers.
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
-.PHONY: run test lint generate bench lock
+.PHONY: run test test-fast lint generate bench lock
 
 run: .venv/installed
 	@echo 'In another terminal: $(BIN)/resolver lookup 10.8.0.11 10.8.0.21 10.8.0.31 192.0.2.1:9100'
 	@$(BIN)/resolver serve --demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-fast: .venv/dev-installed
+	$(PYTEST) --fast -rfE $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -38,11 +38,17 @@ def eventually(
 
 
 def free_port() -> int:
-    """Return a loopback port that is free now, and that no earlier call returned."""
+    """Return a loopback port that nothing listens on, and that no earlier call returned.
+
+    The port is left in TIME_WAIT. For a minute the kernel then gives it to no other process, such
+    as a parallel test, yet a server that asks for it by number with SO_REUSEADDR gets it.
+    """
     while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port: int = probe.getsockname()[1]
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port: int = listener.getsockname()[1]
+            with socket.create_connection(("127.0.0.1", port)):
+                # The end that closes first is the one that stays in TIME_WAIT.
+                listener.accept()[0].close()
         if port not in _ports_handed_out:
             _ports_handed_out.add(port)
             return port

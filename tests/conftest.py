@@ -1,4 +1,7 @@
 import json
+import os
+import sys
+import threading
 import uuid
 
 import pytest
@@ -12,6 +15,29 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+_MAX_WORKERS = 8
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="skip every test that starts a program")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests of real servers mostly wait, but each worker starts an API server of its own."""
+    per_core = 1 if config.getoption("fast") else 2
+    return min(per_core * (os.cpu_count() or 1), _MAX_WORKERS)
+
+
+def pytest_collection_finish(session):
+    if session.config.getoption("fast"):
+        sys.addaudithook(_skip_at_first_program)
+
+
+def _skip_at_first_program(event, _):
+    """Every real server is a child process, so no test needs a mark to say that it uses one."""
+    if event == "subprocess.Popen" and threading.current_thread() is threading.main_thread():
+        pytest.skip("it starts a program")
 
 
 @pytest.fixture(scope="session")
