@@ -8,10 +8,13 @@ from msgspec import DecodeError, Raw, ValidationError
 from msgspec.json import Decoder, encode
 
 from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.json_times import read_range
 from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Plan, gather, require_few
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed, too_large
+from resolver.protocols.otlp.times import TimeRange
+from resolver.runtime.pacing import Pacer
 
 MAX_VALUES = 2_000_000
 
@@ -43,6 +46,7 @@ class JsonRequest:
     """A resource is its list of attributes, as JSON text."""
 
     def __init__(self, signal: Signal, raw: bytes) -> None:
+        self._signal = signal
         self._document = _fields(screened(raw), "the request")
         self._lists = {
             key: _decode(_OBJECTS, self._document[key], key)
@@ -57,7 +61,17 @@ class JsonRequest:
         texts = (bytes(resource.get("attributes", _NULL)) for resource in self._resources)
         self.resources = [b"[]" if text == b"null" else text for text in texts]
 
-    def edited(self, plans: Sequence[Plan]) -> bytes:
+    @classmethod
+    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "JsonRequest":
+        return cls(signal, raw)
+
+    async def time_range(self, arrival: float) -> TimeRange:
+        return read_range(self._signal, [encode(each or {}) for each in self._batches], arrival)
+
+    async def time_ranges(self, arrival: float) -> list[TimeRange]:
+        return [read_range(self._signal, [encode(each or {})], arrival) for each in self._batches]
+
+    async def edited(self, plans: Sequence[Plan]) -> bytes:
         for batch, resource, sent, plan in zip(
             self._batches, self._resources, self.resources, plans, strict=True
         ):

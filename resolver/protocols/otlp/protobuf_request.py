@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.matching import OPAQUE, Sent
+from resolver.protocols.otlp.protobuf_times import read_range
 from resolver.protocols.otlp.requests import (
     MAX_ATTRIBUTES,
     MAX_RESOURCES,
@@ -18,6 +19,8 @@ from resolver.protocols.otlp.requests import (
 )
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
+from resolver.protocols.otlp.times import TimeRange
+from resolver.runtime.pacing import Pacer
 from resolver.wire import otlp_pb2 as wire
 from resolver.wire.encoding import delimited, read_varint
 
@@ -30,6 +33,7 @@ _COUNT_FIRST_BYTES = 1024 * 1024
 
 class ProtobufRequest:
     def __init__(self, signal: Signal, raw: bytes) -> None:
+        self._signal, self._raw = signal, raw
         try:
             if len(raw) > _COUNT_FIRST_BYTES:
                 require_few(_count_fields(raw))
@@ -41,7 +45,20 @@ class ProtobufRequest:
         self._resources = [batch.resource for batch in batches[:]]
         self.resources = [resource.SerializeToString() for resource in self._resources]
 
-    def edited(self, plans: Sequence[Plan]) -> bytes:
+    @classmethod
+    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "ProtobufRequest":
+        return cls(signal, raw)
+
+    async def time_range(self, arrival: float) -> TimeRange:
+        return read_range(self._signal, self._raw, arrival)
+
+    async def time_ranges(self, arrival: float) -> list[TimeRange]:
+        return [
+            read_range(self._signal, delimited(1, batch.SerializeToString()), arrival)
+            for batch in self._message.batches
+        ]
+
+    async def edited(self, plans: Sequence[Plan]) -> bytes:
         for resource, plan in zip(self._resources, plans, strict=True):
             if plan.kept is not None:
                 resource.ParseFromString(plan.kept + plan.own + plan.shared)

@@ -9,7 +9,7 @@ from resolver.protocols.otlp.edits import Planner
 from resolver.protocols.otlp.json_request import JsonRequest
 from resolver.protocols.otlp.matching import RESULTS
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
-from resolver.protocols.otlp.requests import Plan
+from resolver.protocols.otlp.requests import Plan, Request
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, unavailable
 from resolver.protocols.otlp.wait_budget import Lookup, Patience
@@ -132,7 +132,8 @@ class Proxy:
 
         Nothing that is parsed here outlives the call, so a held batch costs only its bytes.
         """
-        request = JsonRequest(signal, raw) if is_json else ProtobufRequest(signal, raw)
+        encoding: type[Request] = JsonRequest if is_json else ProtobufRequest
+        request = await encoding.parse(signal, raw, self._pacer)
         plans: list[Plan] = []
         awaited: list[Lookup] = []
         growth = weight = 0
@@ -154,4 +155,4 @@ class Proxy:
         for plan in plans:
             results[plan.result] += 1
             tallies[plan.tally] += 1
-        return request.edited(plans) if growth else raw
+        return await request.edited(plans) if growth else raw

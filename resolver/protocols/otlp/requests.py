@@ -7,6 +7,8 @@ from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
+from resolver.protocols.otlp.times import TimeRange
+from resolver.runtime.pacing import Pacer
 
 MAX_RESOURCES = 100_000
 MAX_RESOURCE_BYTES = 256 * 1024
@@ -40,9 +42,20 @@ class Request(Protocol):
 
     resources: list[bytes]
 
-    def __init__(self, signal: Signal, raw: bytes) -> None: ...
+    @classmethod
+    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "Request": ...
 
-    def edited(self, plans: Sequence[Plan]) -> bytes:
+    async def time_range(self, arrival: float) -> TimeRange:
+        """When the records were made: spans' starts and ends, and points' and logs' times.
+
+        A log without a time has its observed time. A missing time counts as `arrival`, and so does
+        a resource without records. Records that cannot be read give `ANY_TIME`, and no error.
+        """
+
+    async def time_ranges(self, arrival: float) -> list[TimeRange]:
+        """The same for each resource, at several times the cost."""
+
+    async def edited(self, plans: Sequence[Plan]) -> bytes:
         """The request, after one plan for each resource."""
 
     @staticmethod
