@@ -1,15 +1,19 @@
-"""How the server is configured. Light to import."""
+"""How the server is configured. `--help` imports this module, so it must load quickly."""
 
 import ipaddress
 import socket
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from resolver.core.errors import InputError
+from resolver.core.store import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
+from resolver.server.declaring import option
 
 
 class Address(NamedTuple):
+    """An IP address and a port to listen on. It prints as `parse` reads it."""
+
     host: str
     port: int
 
@@ -18,7 +22,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """`IP:PORT`. Without an IP, every interface."""
+        """Reads `IP:PORT`. Without an IP, the address stands for every interface."""
         host, colon, port = text.strip().rpartition(":")
         host = {"": "0.0.0.0", "localhost": "127.0.0.1"}.get(host, host.strip("[]"))
         try:
@@ -29,12 +33,12 @@ class Address(NamedTuple):
         raise InputError(f"{text!r} is not IP:PORT, such as 127.0.0.1:50051 or [::1]:50051")
 
     def bind(self, option: str) -> socket.socket:
-        """A listening socket, or one line on why there can be none."""
-        six = ":" in self.host
+        """Returns a listening socket, or raises an error that names the option and the cause."""
+        is_ipv6 = ":" in self.host
         try:
             return socket.create_server(
                 self,
-                family=socket.AF_INET6 if six else socket.AF_INET,
+                family=socket.AF_INET6 if is_ipv6 else socket.AF_INET,
                 dualstack_ipv6=self.host == "::" and socket.has_dualstack_ipv6(),
                 backlog=1024,
             )
@@ -43,21 +47,30 @@ class Address(NamedTuple):
             raise InputError(f"cannot listen on {self} ({option}): {reason}") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Security:
-    cert: Path | None = None
-    key: Path | None = None
-    client_ca: Path | None = None
-    allow_unauthenticated: bool = False
+    """Who may connect. The same rule holds for every listener."""
+
+    tls_cert: Path | None = option(
+        None, "the server's PEM certificate chain, reloaded when it changes"
+    )
+    tls_key: Path | None = option(None, "its PEM key")
+    tls_client_ca: Path | None = option(
+        None, "require client certificates from these PEM authorities"
+    )
+    allow_unauthenticated: bool = option(
+        False, "listen beyond loopback without client certificates"
+    )
 
     def __post_init__(self) -> None:
-        if bool(self.cert) != bool(self.key):
+        if bool(self.tls_cert) != bool(self.tls_key):
             raise InputError("--tls-cert and --tls-key go together")
-        if self.client_ca and not self.cert:
+        if self.tls_client_ca and not self.tls_cert:
             raise InputError("--tls-client-ca needs --tls-cert and --tls-key")
 
     def permit(self, address: Address, option: str) -> None:
-        chosen = self.client_ca or self.allow_unauthenticated
+        """Refuses an address beyond loopback, unless the operator has said who may connect."""
+        chosen = self.tls_client_ca or self.allow_unauthenticated
         if not (chosen or ipaddress.ip_address(address.host).is_loopback):
             raise InputError(
                 f"{option} {address} would let anyone on the network in; require client"
@@ -65,18 +78,51 @@ class Security:
             )
 
 
-@dataclass(frozen=True)
-class ServerOptions:
-    listen: Address
-    admin_listen: Address
-    security: Security
-    stale_after: float
-    shutdown_delay: float
-    max_connection_age: float
-    max_concurrent_calls: int
-    pod_info_metric: bool
-    cluster_name: str
+@dataclass(frozen=True, kw_only=True)
+class ListenerOptions:
+    """Where the server listens, and for whom. No listener is open to the network by accident."""
+
+    listen: Address = option(Address("127.0.0.1", 50051), "for gRPC ({default})")
+    admin_listen: Address = option(
+        Address("127.0.0.1", 9464), "for /healthz, /readyz and /metrics ({default})"
+    )
+    security: Security = Security()
+    pod_info_metric: bool = option(
+        False, "publish each pod's workload on /metrics, which has no authentication"
+    )
 
     def __post_init__(self) -> None:
         self.security.permit(self.listen, "--listen")
         self.security.permit(self.admin_listen, "--admin-listen")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BehaviourOptions:
+    """What the server keeps, how much it takes on, and how it logs. Durations are in seconds."""
+
+    cluster_name: str = option("", "in answers (the context's name)", "NAME")
+    retention: float = option(DEFAULT_RETENTION, "how long deleted pods keep answering ({default})")
+    stale_after: float = option(
+        30, "mark answers stale once a broken watch is this far behind ({default})"
+    )
+    shutdown_delay: float = option(
+        0, "serve on for this long after SIGTERM, while not ready ({default})"
+    )
+    max_connection_age: float = option(
+        300, "make clients reconnect this often; 0 for never ({default})"
+    )
+    max_history: int = option(
+        DEFAULT_MAX_HISTORY, "deleted pods and released keys kept per cluster ({default})"
+    )
+    max_concurrent_calls: int = option(
+        4096, "open calls and streams, beyond which calls are refused ({default})"
+    )
+    log_format: Literal["auto", "text", "json"] = option(
+        "auto", "auto is text on a terminal and JSON elsewhere"
+    )
+    log_level: Literal["info", "warning", "error"] = option("info", "({default})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions(ListenerOptions, BehaviourOptions):
+    """Every option of `resolver serve` but those of its source and of the OTLP proxy."""

@@ -27,8 +27,8 @@ class Certificates:
 
     @classmethod
     def of(cls, security: Security) -> "Certificates | None":
-        if security.cert and security.key:
-            return cls(security.cert, security.key, security.client_ca)
+        if security.tls_cert and security.tls_key:
+            return cls(security.tls_cert, security.tls_key, security.tls_client_ca)
         return None
 
     def grpc_credentials(self) -> grpc.ServerCredentials:
