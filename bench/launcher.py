@@ -1,11 +1,10 @@
-"""Runs `resolver` with one thing changed. It loads little, as its memory counts as ours."""
+"""Runs `resolver` and logs its garbage collections. It loads little, as its memory counts too."""
 
 import gc
 import sys
 from time import perf_counter
 
-TIMING_GC = (sys.executable, "-m", "bench.launcher", "timing-gc")
-WITHOUT_METRICS = (sys.executable, "-m", "bench.launcher", "without-metrics")
+TIMING_GC = (sys.executable, "-m", "bench.launcher")
 
 _PAUSE = "longest collection so far, in ms:"
 
@@ -31,15 +30,10 @@ def _time_collections() -> None:
 
 
 def main() -> int:
-    if sys.argv[1] == TIMING_GC[-1]:
-        _time_collections()
-    else:
-        from bench.uncounted import strip_metrics_on_import
-
-        strip_metrics_on_import()
+    _time_collections()
     from resolver.cli.main import main as resolver
 
-    return resolver(sys.argv[2:])
+    return resolver(sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -93,6 +95,10 @@ class Program:
     def peak_mib(self) -> float:
         return self._status("VmHWM")
 
+    def reset_peak(self) -> None:
+        """Makes `peak_mib` start again from the memory that is resident now."""
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
+
     def resident_mib(self) -> float:
         return self._status("VmRSS")
 
@@ -126,6 +132,33 @@ class Resolver(Program):
         if not values:
             raise Failure(f"there is no metric {name} {labels}")
         return sum(values)
+
+
+class PeakOfChildren:
+    """Samples the total memory of the processes that start in its `with` block, and theirs.
+
+    A page that several of them share is counted once.
+    """
+
+    def __enter__(self) -> Self:
+        self.mib = 0.0
+        self._earlier = set(psutil.Process().children(recursive=True))
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._sample)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _sample(self) -> None:
+        while not self._done.wait(0.05):
+            total = 0
+            for child in set(psutil.Process().children(recursive=True)) - self._earlier:
+                with suppress(psutil.Error):
+                    total += child.memory_full_info().pss
+            self.mib = max(self.mib, total / 2**20)
 
 
 def scrape(admin_port: int) -> str:

@@ -5,9 +5,9 @@ import time
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from bench.load import frames
-from bench.load.frames import ACK, DATA, END_HEADERS, END_STREAM, HEADERS, frame
 from bench.load.http1 import split_message
+from testbed import frames
+from testbed.frames import ACK, DATA, END_HEADERS, END_STREAM, HEADERS, frame
 
 _SAMPLE_INTERVAL = 0.2
 _GRPC_HEADERS = frames.literal_headers({":status": "200", "content-type": "application/grpc"})

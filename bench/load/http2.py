@@ -4,9 +4,9 @@ import struct
 from collections import deque
 
 from bench.figures import Failure
-from bench.load import frames
-from bench.load.frames import ACK, DATA, END_HEADERS, END_STREAM, HEAD, HEADERS
 from bench.load.link import Link
+from testbed import frames
+from testbed.frames import ACK, DATA, END_HEADERS, END_STREAM, HEAD, HEADERS
 
 
 class _Http2(Link):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from bench import layout
 from bench.figures import Failure, expect
-from bench.load.frames import message
 from bench.load.generator import Work, exchange
 from bench.load.http2 import Calls, Stream
 from resolver.v1 import resolver_pb2 as pb
+from testbed.frames import message
 
 SERVICE = "/resolver.v1.Resolver/"
 BATCH_KEYS = 500

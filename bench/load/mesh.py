@@ -7,11 +7,11 @@ from functools import partial
 from google.protobuf.struct_pb2 import Struct
 
 from bench.figures import expect
-from bench.load.frames import message, split_messages
 from bench.load.generator import Work
 from bench.load.http2 import Calls
 from bench.load.lookups import Key, groups
 from bench.protobuf import dig, field, integer
+from testbed.frames import message, split_messages
 
 _SOURCE_PORT, _DESTINATION_PORT = 40_000, 8080
 _SIDES = ("source", "destination")

@@ -12,11 +12,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 
 from bench.figures import expect
-from bench.load import frames, http1
+from bench.load import http1
 from bench.load.generator import Work
 from bench.load.http2 import Calls
 from bench.load.lookups import Key, groups
 from bench.protobuf import dig, field, header
+from testbed import frames
 
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _IN_FLIGHT = 32

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from bench import chart, cluster, sink
 from bench.figures import Failure, Figure, Other
-from bench.load import frames, lookups, mesh
+from bench.load import lookups, mesh
 from bench.load.generator import once, paced
 from bench.load.traces import Export
 from bench.programs import Resolver
 from bench.workers import Worker
+from testbed import frames
 
 KEYS = lookups.spread(20)
 WORKS = [lookups.resolve, lookups.stream, lookups.batch, mesh.mixer, mesh.ext_authz, mesh.ext_proc]
