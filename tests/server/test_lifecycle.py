@@ -55,7 +55,7 @@ def test_a_bad_kubeconfig_is_one_line_that_leaks_no_token(plane, tmp_path):
     config["users"][0]["name"] = None
     (tmp_path / "config").write_text(yaml.safe_dump(config))
     line = complaint("--kubeconfig", tmp_path / "config")
-    assert "Expected key name" in line and "hunter2" not in line
+    assert "no user is named 'test'" in line and "hunter2" not in line
 
 
 def test_a_port_in_use_is_never_shared(demo):

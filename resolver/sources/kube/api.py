@@ -108,9 +108,7 @@ class Api:
             connection = await self._credentials.current()
         except CredentialError as error:
             raise ApiError(0, str(error)) from None
-        headers = {"Accept": accept}
-        if connection.authorization:
-            headers["Authorization"] = connection.authorization
+        headers = [("Accept", accept), *connection.headers]
         # A password in the address stays out of messages.
         host, answered = re.sub(r"//[^/]*@", "//", connection.host), False
         try:

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import logging
-import random
 import time
 from pathlib import Path
 
+from resolver.core.backoff import Backoff
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store import Store
@@ -17,13 +17,15 @@ from resolver.sources.kube.feed import Timing
 from resolver.sources.kube.targets import Targets
 
 # How long the first cluster to sync waits for the others, if they neither sync nor fail.
-_PATIENCE = 10.0
+_WAIT_FOR_OTHERS = 10.0
 _FOLDER_POLL = 1.0
 
 log = logging.getLogger(__name__)
 
 
 class Fleet:
+    """Keeps one store in the resolver for each target cluster, and never mixes two in a store."""
+
     def __init__(
         self, resolver: Resolver, rules: Rules, targets: Targets, timing: Timing, pacer: Pacer
     ) -> None:
@@ -34,7 +36,6 @@ class Fleet:
         self._targets = targets
         self._timing = timing
         self._running: dict[str, asyncio.Task[None]] = {}
-        self._hosts: dict[str, str] = {}
         self._first_synced: float | None = None
         self._credential_problem = ""
 
@@ -45,7 +46,7 @@ class Fleet:
         return self._credential_problem or ("; ".join(failures) if all(failures) else "")
 
     def why_not_ready(self) -> str:
-        """For anyone to read."""
+        """Leaves out what a plugin printed, as anyone who reaches the admin port can read it."""
         reasons = [
             f"{name}: " * bool(name)
             + (cluster.failure or f"waiting for {', '.join(cluster.waiting_for())}")
@@ -72,7 +73,7 @@ class Fleet:
             self._targets.close()
 
     async def _current_context(self, credentials: Credentials) -> str:
-        delay = self._timing.first_retry
+        backoff = Backoff(self._timing.first_retry, self._timing.max_retry)
         while True:
             try:
                 context = (await credentials.current()).context
@@ -84,8 +85,7 @@ class Fleet:
                 if self._credential_problem != str(error):
                     log.warning("%s", error)
                 self._credential_problem = str(error)
-            delay = min(delay * 2, self._timing.max_retry)
-            await asyncio.sleep(delay * random.uniform(0.5, 1.5))
+            await asyncio.sleep(backoff.next_delay())
 
     def _add(self, tasks: asyncio.TaskGroup, name: str, credentials: Credentials) -> None:
         targets = self._targets
@@ -100,7 +100,7 @@ class Fleet:
     async def _run_cluster(self, name: str, cluster: Cluster) -> None:
         try:
             try:
-                self._hosts[name] = (await cluster.credentials.current()).host
+                await cluster.credentials.current()
             except CredentialError as error:
                 # One bad file in a folder is reported by its feeds, and may yet be mended.
                 if error.permanent and self._targets.folder is None:
@@ -112,7 +112,6 @@ class Fleet:
     def _remove(self, name: str) -> None:
         self._running.pop(name).cancel()
         self.clusters.pop(name).credentials.close()
-        self._hosts.pop(name, None)
         self._resolver.remove(name)
 
     def _open_when_due(self) -> None:
@@ -120,7 +119,7 @@ class Fleet:
         clusters = self.clusters.values()
         if not self._resolver.open and any(cluster.store.ready for cluster in clusters):
             self._first_synced = self._first_synced or time.monotonic()
-            overdue = time.monotonic() > self._first_synced + _PATIENCE
+            overdue = time.monotonic() > self._first_synced + _WAIT_FOR_OTHERS
             if overdue or all(cluster.store.ready or cluster.failure for cluster in clusters):
                 self._resolver.set_open()
 
@@ -134,30 +133,28 @@ class Fleet:
                     log.info("%s: no longer watched, as its kubeconfig is gone", name)
                     self._remove(name)
                 for name, (path, content) in files.items():
-                    if name in known and known[name] != (path, content):
-                        if known[name][0] == path and await self._is_same_server(name):
-                            continue
-                        self._remove(name)
+                    if name in known:
+                        known_path, known_content = known[name]
+                        credentials = self.clusters[name].credentials
+                        if credentials.moved or path != known_path:
+                            log.info("%s: starting anew, as it may now be another cluster", name)
+                            self._remove(name)
+                        elif content != known_content:
+                            # New credentials for the same cluster keep its store.
+                            credentials.reload()
                     if name not in self.clusters:
-                        self._add(tasks, name, Credentials(str(path)))
+                        self._add(tasks, name, Credentials(str(path), follow_current_context=True))
                 known = files
             await asyncio.sleep(_FOLDER_POLL)
 
-    async def _is_same_server(self, name: str) -> bool:
-        """New credentials for the same server keep its store; another server must not."""
-        try:
-            connection = await self.clusters[name].credentials.reload()
-        except CredentialError as error:
-            log.warning("%s: %s", name, error)
-            return True
-        return connection.host == self._hosts.get(name)
-
 
 def kubeconfigs_in(folder: Path) -> dict[str, tuple[Path, bytes]]:
-    """By cluster name. A mounted Secret keeps its own machinery in files that start with a dot."""
+    """Each file's path and content, by cluster name."""
     files: dict[str, tuple[Path, bytes]] = {}
     for path in sorted(folder.iterdir()):
-        if path.is_file() and not path.name.startswith(".") and not path.name.endswith("~"):
+        # These are a mounted Secret's own files, an editor's backups and kubectl's locks.
+        ignored = path.name.startswith(".") or path.name.endswith(("~", ".lock"))
+        if path.is_file() and not ignored:
             plain = path.suffix in (".yaml", ".yml", ".json", ".conf", ".config", ".kubeconfig")
             name = path.stem if plain and path.stem not in files else path.name
             files[name] = (path, path.read_bytes())

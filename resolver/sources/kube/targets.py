@@ -14,6 +14,8 @@ _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 @dataclass(frozen=True)
 class Targets:
+    """The clusters to watch, and what to keep of each."""
+
     credentials: dict[str, Credentials]
     """By cluster name. An empty name stands for that of the kubeconfig's current context."""
     folder: Path | None = None

@@ -7,7 +7,8 @@ import psutil
 import pytest
 import yaml
 
-from resolver.sources.kube import credential_loader
+from resolver.sources.kube.credential_loader.main import load
+from resolver.sources.kube.credential_loader.messages import Request
 from testbed.api import read_rule
 from testbed.faults import Reply
 from testbed.server import run_cli
@@ -116,8 +117,8 @@ def test_a_kubeconfig_saved_on_windows(plane, pods, tmp_path, encoding):
 
 def test_the_first_of_several_files_chooses_the_context_as_in_kubectl(plane, tmp_path):
     files = [plane.write_kubeconfig({name: plane.context()}) for name in ("one", "two")]
-    loaded = credential_loader._load(os.pathsep.join(map(str, files)), "", str(tmp_path))
-    assert loaded["context"] == "one"
+    loaded = load(Request(os.pathsep.join(map(str, files)), scratch=str(tmp_path)))
+    assert loaded.context == "one"
 
 
 def test_the_credentials_of_a_pod(plane, tmp_path, monkeypatch):
@@ -128,9 +129,9 @@ def test_the_credentials_of_a_pod(plane, tmp_path, monkeypatch):
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.tls.ca))
     monkeypatch.setitem(os.environ, "KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setitem(os.environ, "KUBERNETES_SERVICE_PORT", str(plane.port))
-    loaded = credential_loader._load("", "", "")
-    assert (loaded["host"], loaded["authorization"].lower()) == (plane.url, "bearer abc")
-    assert plane.tls.ca.read_text() in loaded["authority"]
+    loaded = load(Request(""))
+    assert (loaded.host, loaded.headers) == (plane.url, [("Authorization", "bearer abc")])
+    assert plane.tls.ca.read_text() in loaded.authority
 
 
 def test_a_server_with_an_untrusted_certificate_is_refused(plane, tmp_path):
