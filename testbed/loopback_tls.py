@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
+_WEEK = datetime.timedelta(days=7)
 _SIGNS_CERTIFICATES = x509.KeyUsage(
     digital_signature=True,
     content_commitment=False,
@@ -24,28 +25,35 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class LoopbackTls:
-    """Writes the PEM files `ca`, `cert` and `key` into a folder."""
+    """Writes the PEM files `ca`, `cert` and `key` into a folder.
 
-    def __init__(self, folder: Path) -> None:
+    With a `parent`, `ca` is an intermediate authority that the parent has signed.
+    """
+
+    def __init__(self, folder: Path, parent: "LoopbackTls | None" = None) -> None:
         self.ca = folder / "ca.crt"
         self.cert = folder / "server.crt"
         self.key = folder / "server.key"
         self._ca_key = ec.generate_private_key(ec.SECP256R1())
+        self._ca_name = "test-intermediate" if parent else "test-ca"
 
+        signer = parent or self
         authority = (
-            self._certificate("test-ca", self._ca_key)
+            signer._certificate(self._ca_name, self._ca_key, _WEEK)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
             .add_extension(_SIGNS_CERTIFICATES, critical=True)
         )
-        self._sign(authority, self.ca)
+        signer._sign(authority, self.ca)
         self.issue("localhost", self.cert, self.key)
 
-    def issue(self, common_name: str, cert: Path, key: Path) -> None:
+    def issue(
+        self, common_name: str, cert: Path, key: Path, lifetime: datetime.timedelta = _WEEK
+    ) -> None:
         """Write a certificate that serves a loopback server, or a client named `common_name`."""
         names = x509.SubjectAlternativeName(
             [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
         )
-        builder = self._certificate(common_name, write_private_key(key))
+        builder = self._certificate(common_name, write_private_key(key), lifetime)
         self._sign(builder.add_extension(names, critical=False), cert)
 
     def client_context(self) -> ssl.SSLContext:
@@ -56,7 +64,9 @@ class LoopbackTls:
         context.load_cert_chain(self.cert, self.key)
         return context
 
-    def _certificate(self, name: str, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+    def _certificate(
+        self, name: str, key: ec.EllipticCurvePrivateKey, lifetime: datetime.timedelta
+    ) -> x509.CertificateBuilder:
         now = datetime.datetime.now(datetime.UTC)
         # Python 3.13 verifies strictly, and wants both key identifiers.
         subject_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
@@ -64,11 +74,11 @@ class LoopbackTls:
         return (
             x509.CertificateBuilder()
             .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
-            .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "test-ca")]))
+            .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, self._ca_name)]))
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - datetime.timedelta(hours=1))
-            .not_valid_after(now + datetime.timedelta(days=7))
+            .not_valid_after(now + lifetime)
             .add_extension(subject_id, critical=False)
             .add_extension(issuer_id, critical=False)
         )

@@ -48,14 +48,15 @@ def asking_server(args: argparse.Namespace) -> "Iterator[Client]":
     from resolver.client import Client, ResolverError, Tls
 
     address = args.server or os.environ.get("RESOLVER_SERVER") or _DEFAULT_SERVER
-    tls = (args.tls_ca, args.tls_cert, args.tls_key, args.tls_server_name)
+    settings = (args.tls_ca, args.tls_cert, args.tls_key, args.tls_server_name)
     try:
-        with Client(address, tls=Tls(*tls) if any(tls) else None, timeout=args.timeout) as client:
+        tls = Tls(*settings) if any(settings) else None
+        with Client(address, tls=tls, timeout=args.timeout) as client:
             yield client
     except ResolverError as error:
         raise InputError(str(error)) from None
     except grpc.RpcError as error:
-        raise InputError(str(ResolverError.of(address, error))) from None
+        raise InputError(str(ResolverError.of(address, error, tls))) from None
 
 
 def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "Resolver | None":

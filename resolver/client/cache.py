@@ -11,11 +11,13 @@ _FOUND = (pb.OUTCOME_POD, pb.OUTCOME_NODE, pb.OUTCOME_SERVICE)
 
 
 class Cache:
+    """Keeps answers for `ttl` seconds, apart for each `variant` of the options. Thread-safe."""
+
     def __init__(self, ttl: float) -> None:
         # Most clients have no cache, and need not pay for the import.
         from cachetools import TTLCache
 
-        # Bytes, because a message keeps its whole batch alive, and its caller may change it.
+        # It holds bytes, as a message keeps its whole batch alive and its caller may change it.
         self._answers: TTLCache[tuple[str, Hashable], bytes] = TTLCache(_MAX_ANSWERS, ttl)
         self._lock = threading.Lock()
 

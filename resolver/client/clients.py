@@ -1,4 +1,4 @@
-"""The blocking and the asyncio client. Each only carries out a `Plan`."""
+"""The blocking and the asyncio client. Each only carries out the steps of a `Scheduler`."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 import grpc
 
 from resolver.client.pool import Pool, blocking_pool
-from resolver.client.retries import Attempt, Options, Planner
+from resolver.client.retries import Attempt, Options, Scheduler
 from resolver.client.tls import Tls
 from resolver.v1 import resolver_pb2 as pb
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 10.0
 
 
-class Lookup(TypedDict, total=False):
+class ResolveOptions(TypedDict, total=False):
     """The options of resolver.v1.ResolveRequest. Times are Unix seconds or datetimes."""
 
     at: datetime | float | None
@@ -41,7 +41,7 @@ class Client:
         cache_ttl: float = 0,
     ) -> None:
         self._pool = blocking_pool(targets, tls)
-        self._planner = Planner(self._pool, timeout, cache_ttl)
+        self._scheduler = Scheduler(self._pool, timeout, cache_ttl)
 
     def __enter__(self) -> Self:
         return self
@@ -57,15 +57,17 @@ class Client:
         """For other RPCs. It has no deadline and no retries, and raises `grpc.RpcError`."""
         return cast("ResolverStub", self._pool.pick().stub)
 
-    def resolve(self, key: str, **options: Unpack[Lookup]) -> pb.Answer:
+    def resolve(self, key: str, **options: Unpack[ResolveOptions]) -> pb.Answer:
         return self.resolve_many([key], **options)[0]
 
-    def resolve_many(self, keys: Iterable[str], **options: Unpack[Lookup]) -> list[pb.Answer]:
+    def resolve_many(
+        self, keys: Iterable[str], **options: Unpack[ResolveOptions]
+    ) -> list[pb.Answer]:
         """One answer for each key, in order, however many keys there are."""
-        plan, result = self._planner.resolve(keys, Options(**options)), None
+        steps, result = self._scheduler.resolve(keys, Options(**options)), None
         while True:
             try:
-                step = plan.send(result)
+                step = steps.send(result)
             except StopIteration as done:
                 return cast("list[pb.Answer]", done.value)
             result = self._perform(step)
@@ -93,7 +95,7 @@ class AsyncClient:
     ) -> None:
         self._closing: set[asyncio.Task[None]] = set()
         self._pool = Pool(targets, tls, grpc.aio, self._discard)
-        self._planner = Planner(self._pool, timeout, cache_ttl)
+        self._scheduler = Scheduler(self._pool, timeout, cache_ttl)
 
     async def __aenter__(self) -> Self:
         return self
@@ -109,14 +111,16 @@ class AsyncClient:
     def stub(self) -> "ResolverAsyncStub":
         return cast("ResolverAsyncStub", self._pool.pick().stub)
 
-    async def resolve(self, key: str, **options: Unpack[Lookup]) -> pb.Answer:
+    async def resolve(self, key: str, **options: Unpack[ResolveOptions]) -> pb.Answer:
         return (await self.resolve_many([key], **options))[0]
 
-    async def resolve_many(self, keys: Iterable[str], **options: Unpack[Lookup]) -> list[pb.Answer]:
-        plan, result = self._planner.resolve(keys, Options(**options)), None
+    async def resolve_many(
+        self, keys: Iterable[str], **options: Unpack[ResolveOptions]
+    ) -> list[pb.Answer]:
+        steps, result = self._scheduler.resolve(keys, Options(**options)), None
         while True:
             try:
-                step = plan.send(result)
+                step = steps.send(result)
             except StopIteration as done:
                 return cast("list[pb.Answer]", done.value)
             result = await self._perform(step)

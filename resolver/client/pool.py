@@ -1,6 +1,7 @@
 """One channel for each target, used in turn."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from resolver.client.tls import Pems, Tls
 from resolver.v1.resolver_pb2_grpc import ResolverStub
 
 _FILE_CHECK_INTERVAL = 1.0
-_SHUN_FOR = 1.0
+_AVOID_FOR = 1.0
+_ONE_ADDRESS = re.compile(r"([\d.]+|\[.*\]|localhost):\d+|unix:.*")
 _OPTIONS = (
     # Spreads calls over every address of a name, such as a headless Service's.
     ("grpc.lb_policy_name", "round_robin"),
@@ -33,17 +35,23 @@ _OPTIONS = (
 
 @dataclass
 class Link:
+    """The channel to one target."""
+
     target: str
     channel: Any
     stub: Any
-    shunned_until: float = 0
+    avoid_until: float = 0
 
-    def shun(self) -> None:
-        self.shunned_until = monotonic() + _SHUN_FOR
+    def avoid(self) -> None:
+        """Has the pool prefer the other targets for a short while."""
+        self.avoid_until = monotonic() + _AVOID_FOR
 
 
 class Pool:
-    """`api` is `grpc` or `grpc.aio`; `discard` closes one of its channels."""
+    """Hands out the targets' channels in turn, and replaces them when the TLS files change.
+
+    `api` is `grpc` or `grpc.aio`, and `discard` closes one of its channels.
+    """
 
     def __init__(
         self,
@@ -55,9 +63,13 @@ class Pool:
         self.targets = [targets] if isinstance(targets, str) else list(targets)
         if not (self.targets and all(self.targets)):
             raise ResolverError("a target is needed, such as 127.0.0.1:50051")
+        self.may_have_replicas = len(self.targets) > 1 or not _ONE_ADDRESS.fullmatch(
+            self.targets[0]
+        )
+        """Whether a second try could reach another server than the first."""
         self.reached = False
         """Whether any call has been answered."""
-        self._tls, self._api, self._discard = tls, api, discard
+        self.tls, self._api, self._discard = tls, api, discard
         self._lock = threading.Lock()
         self._turns = count()
         self._closed = False
@@ -73,22 +85,23 @@ class Pool:
             if self._closed:
                 raise ResolverError("the client is closed")
             now = monotonic()
-            if self._tls and now > self._checked + _FILE_CHECK_INTERVAL:
+            if self.tls and now > self._checked + _FILE_CHECK_INTERVAL:
                 self._checked = now
                 # Half-written files leave the last good ones in use.
                 with contextlib.suppress(ResolverError):
-                    self._rotate(self._tls)
+                    self._rotate(self.tls)
             # Opened late, because an asyncio channel belongs to the loop that is running.
             self._links = self._links or [self._open(target) for target in self.targets]
-            if sound := [link for link in self._links if link.shunned_until <= now]:
-                return sound[next(self._turns) % len(sound)]
-            return min(self._links, key=lambda link: link.shunned_until)
+            if healthy := [link for link in self._links if link.avoid_until <= now]:
+                return healthy[next(self._turns) % len(healthy)]
+            return min(self._links, key=lambda link: link.avoid_until)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._retire()
-            self._retire()
+            for link in (*self._retired, *self._links):
+                self._discard(link.channel)
+            self._retired, self._links = [], []
 
     def _rotate(self, tls: Tls) -> None:
         if (pems := tls.read()) != self._pems:
@@ -103,11 +116,11 @@ class Pool:
 
     def _open(self, target: str) -> Link:
         options: list[tuple[str, object]] = [*_OPTIONS]
-        if self._tls is None:
+        if self.tls is None:
             channel = self._api.insecure_channel(target, options)
         else:
-            if self._tls.server_name:
-                options.append(("grpc.ssl_target_name_override", self._tls.server_name))
+            if self.tls.server_name:
+                options.append(("grpc.ssl_target_name_override", self.tls.server_name))
             channel = self._api.secure_channel(target, self._credentials, options)
         return Link(target, channel, ResolverStub(channel))
 

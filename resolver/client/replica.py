@@ -1,6 +1,5 @@
 """A copy of the server's present answers, kept current by a background thread."""
 
-import random
 import threading
 from collections.abc import Sequence
 from time import monotonic
@@ -12,6 +11,7 @@ from resolver.client.errors import ResolverError
 from resolver.client.pool import blocking_pool
 from resolver.client.table import Table
 from resolver.client.tls import Tls
+from resolver.core.backoff import Backoff
 from resolver.v1 import resolver_pb2 as pb
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -89,9 +89,9 @@ class Replica:
             raise ResolverError(f"no snapshot after {timeout:g} s: {cause}", cause.code)
 
     def _follow(self) -> None:
-        pause = _FIRST_PAUSE
+        backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
         while not self._closed.is_set():
-            # Filled aside and then swapped in, which drops whatever was deleted meanwhile.
+            # A new table replaces the old one when it is whole, which drops what was deleted.
             table = Table()
             try:
                 self._fill(table)
@@ -101,8 +101,9 @@ class Replica:
                     raise
             finally:
                 self._table.abandon()
-            pause = _FIRST_PAUSE if table is self._table else min(pause * 2, _LONGEST_PAUSE)
-            self._closed.wait(pause * random.uniform(0.5, 1))
+            if table is self._table:
+                backoff.reset()
+            self._closed.wait(backoff.next_delay())
 
     def _fill(self, table: Table) -> None:
         link, self._heard = self._pool.pick(), monotonic()
@@ -115,8 +116,8 @@ class Replica:
                     self._table, self.error = table, None
                     self._ready.set()
         except grpc.RpcError as error:
-            link.shun()
-            self.error = ResolverError.of(link.target, error)
+            link.avoid()
+            self.error = ResolverError.of(link.target, error, self._pool.tls)
             if self._is_silent():
                 problem = f"{link.target}: silent for {self._max_silence:g} s"
                 self.error = ResolverError(problem, grpc.StatusCode.DEADLINE_EXCEEDED)

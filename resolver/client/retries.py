@@ -1,6 +1,5 @@
 """Decides what to send, where, and when to try again. It does no I/O, so both clients share it."""
 
-import random
 from collections.abc import Callable, Generator, Iterable
 from datetime import datetime
 from time import monotonic
@@ -9,19 +8,20 @@ from typing import Any, NamedTuple, TypeVar
 import grpc
 
 from resolver.client.cache import Cache
-from resolver.client.errors import ResolverError
+from resolver.client.errors import ResolverError, could_not_connect
 from resolver.client.pool import Pool
-from resolver.core.keys import MAX_KEY_LENGTH
+from resolver.core.backoff import Backoff
+from resolver.core.keys import MAX_BATCH_KEYS, MAX_KEY_LENGTH
 from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.status import REASON_KEY, Reason
 
 T = TypeVar("T")
 
-MAX_BATCH_KEYS = 2000
-# A server that has never answered is more likely misspelled than restarting.
+# A target that has never taken a connection is more likely misspelled than restarting, so it is
+# tried for only this many seconds.
 _FIRST_CONTACT = 0.5
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
-_TOO_LARGE = "the reply would be"
-_PASSING = (
+_RETRYABLE = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.RESOURCE_EXHAUSTED,
     grpc.StatusCode.DEADLINE_EXCEEDED,
@@ -31,16 +31,20 @@ _PASSING = (
 
 
 class Attempt(NamedTuple):
+    """One call for a client to make."""
+
     method: Callable[..., Any]
     request: object
     timeout: float
 
 
-Plan = Generator[Attempt | float, Any, T]
+Steps = Generator[Attempt | float, Any, T]
 """Yields a call to make, and is sent its reply or `RpcError`; or yields seconds to sleep."""
 
 
 class Options(NamedTuple):
+    """What a caller asked for besides the keys, with the defaults filled in."""
+
     at: datetime | float | None = None
     wait: float = 0
     cluster: str = ""
@@ -49,10 +53,12 @@ class Options(NamedTuple):
 
 
 class _TooLargeError(ResolverError):
-    pass
+    """The reply would not fit in a message, on any replica."""
 
 
-class Planner:
+class Scheduler:
+    """Turns a request for any number of keys into calls and pauses, within the timeout."""
+
     def __init__(self, pool: Pool, timeout: float, cache_ttl: float) -> None:
         if not timeout > 0:
             raise ValueError("timeout must be above zero")
@@ -60,7 +66,7 @@ class Planner:
         self._timeout = timeout
         self._cache = Cache(cache_ttl) if cache_ttl > 0 else None
 
-    def resolve(self, keys: Iterable[str], options: Options) -> Plan[list[pb.Answer]]:
+    def resolve(self, keys: Iterable[str], options: Options) -> Steps[list[pb.Answer]]:
         if isinstance(keys, str):
             raise TypeError("keys must be several strings, not one")
         if not options.wait >= 0:
@@ -78,7 +84,7 @@ class Planner:
         known |= fetched
         return [known[key] for key in asked]
 
-    def _fetch(self, keys: list[str], options: Options) -> Plan[list[pb.Answer]]:
+    def _fetch(self, keys: list[str], options: Options) -> Steps[list[pb.Answer]]:
         answers: list[pb.Answer] = []
         size, wait_until = MAX_BATCH_KEYS, monotonic() + options.wait
         while part := keys[len(answers) : len(answers) + size]:
@@ -103,33 +109,46 @@ class Planner:
 
     def _call(
         self, request: pb.BatchResolveRequest, wait_until: float
-    ) -> Plan[pb.BatchResolveResponse]:
+    ) -> Steps[pb.BatchResolveResponse]:
         pool, start = self._pool, monotonic()
         deadline = max(start, wait_until) + self._timeout
-        targets, tries, pause = len(pool.targets), 0, _FIRST_PAUSE
+        backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
+        targets, tries, timeouts = len(pool.targets), 0, 0
+        may_exist = pool.reached
         while True:
             link, now = pool.pick(), monotonic()
             wait = max(wait_until - now, 0)
             request.ClearField("wait")
             if wait:
                 request.wait.FromMicroseconds(int(wait * 1e6))
+            timeout = deadline - now
             # A silent replica must leave time to ask the others, of which one name can have many.
-            timeout = min(deadline - now, wait + self._timeout / max(targets, 3))
+            # Once every target has been too slow for its share, the next try gets all that is left.
+            if pool.may_have_replicas and timeouts < targets:
+                timeout = min(timeout, wait + self._timeout / max(targets, 3))
             reply = yield Attempt(link.stub.BatchResolve, request, timeout)
             if isinstance(reply, pb.BatchResolveResponse):
                 pool.reached = True
                 return reply
-            if (reply.details() or "").startswith(_TOO_LARGE):
+            if _is_too_large(reply):
                 raise _TooLargeError.of(link.target, reply)
-            if reply.code() not in _PASSING:
-                raise ResolverError.of(link.target, reply)
-            link.shun()
+            error = ResolverError.of(link.target, reply, pool.tls)
+            if error.code not in _RETRYABLE:
+                raise error
+            link.avoid()
             tries += 1
-            patient = pool.reached or tries < targets
-            if monotonic() + pause >= min(
-                deadline, deadline if patient else start + _FIRST_CONTACT
-            ):
-                raise ResolverError.of(link.target, reply)
-            if tries >= targets:
-                yield pause * random.uniform(0.5, 1)
-                pause = min(pause * 2, _LONGEST_PAUSE)
+            if error.code == grpc.StatusCode.DEADLINE_EXCEEDED:
+                timeouts += 1
+            may_exist = may_exist or not could_not_connect(reply)
+            if tries < targets and monotonic() < deadline:
+                continue
+            pause = backoff.next_delay()
+            give_up_at = deadline if may_exist else min(deadline, start + _FIRST_CONTACT)
+            if monotonic() + pause >= give_up_at:
+                raise error
+            yield pause
+
+
+def _is_too_large(error: grpc.RpcError) -> bool:
+    trailers: Iterable[Any] = error.trailing_metadata() or ()
+    return any(key == REASON_KEY and value == Reason.REPLY_TOO_LARGE for key, value in trailers)

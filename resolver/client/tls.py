@@ -1,6 +1,5 @@
 """The client's certificates."""
 
-import os
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,9 @@ from pathlib import Path
 import grpc
 
 from resolver.client.errors import ResolverError
+from resolver.core.errors import InputError
+from resolver.pem import File, load_authorities, load_identity
 
-File = str | os.PathLike[str]
 Pems = tuple[bytes | None, ...]
 
 
@@ -38,13 +38,11 @@ class Tls:
     def credentials(self, pems: Pems) -> grpc.ChannelCredentials:
         """Checks the files first: gRPC would only fail to connect, without saying why."""
         checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        problem = f"{self.ca} holds no PEM certificate"
         try:
             if self.ca:
-                checker.load_verify_locations(self.ca)
-            problem = f"{self.cert} and {self.key} are not a PEM certificate and its plain key"
+                load_authorities(checker, self.ca)
             if self.cert:
-                checker.load_cert_chain(self.cert, self.key, password="")
-        except OSError:
-            raise ResolverError(problem) from None
+                load_identity(checker, self.cert, self.key)
+        except InputError as error:
+            raise ResolverError(str(error)) from None
         return grpc.ssl_channel_credentials(*pems)

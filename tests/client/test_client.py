@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 import grpc
 import pytest
 
-from resolver.client import AsyncClient, Client, Replica, ResolverError, Tls, retries
-from resolver.protocols.native.lookups import MAX_BATCH_KEYS
+from resolver.client import AsyncClient, Client, Replica, ResolverError, Tls
 from resolver.v1 import resolver_pb2 as pb
 from testbed import objects as o
 from testbed.loopback_tls import LoopbackTls
@@ -69,7 +68,6 @@ def test_a_wait_is_added_to_the_timeout(demo, connect):
 
 
 def test_any_number_of_keys_is_answered_in_order(demo, connect):
-    assert retries.MAX_BATCH_KEYS == MAX_BATCH_KEYS
     keys = [POD, "10.9.9.9", "?" * 5000]
     with connect(demo.address) as client:
         assert client.resolve_many(iter(keys * 1500)) == [*map(demo.resolve, keys)] * 1500
@@ -175,6 +173,7 @@ def test_mutual_tls_picks_up_rotated_files(tmp_path, connect):
 def test_the_import_loads_no_server_code():
     script = "import sys, resolver.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {name for name in loaded if name.startswith("resolver.core.")} == {"resolver.core.keys"}
+    core = {name.split(".")[2] for name in loaded if name.startswith("resolver.core.")}
+    assert core == {"backoff", "errors", "keys"}
     heavy = ("resolver.server", "resolver.protocols", "resolver.sources", "aiohttp", "cachetools")
     assert not [name for name in loaded if name.startswith(heavy)]
