@@ -1,17 +1,22 @@
+import asyncio
 import base64
+import contextlib
 import json
 import os
+import shutil
 import sys
 
+import grpc
 import psutil
 import pytest
 import yaml
 
 from resolver.sources.kube.credential_loader.main import load
 from resolver.sources.kube.credential_loader.messages import Request
+from resolver.sources.kube.credentials import CredentialError, Credentials
 from testbed.api import read_rule
 from testbed.faults import Reply
-from testbed.server import run_cli
+from testbed.server import Server, run_cli
 from testbed.waiting import eventually, free_port
 from testbed.watching import Watching
 
@@ -157,3 +162,50 @@ def test_a_password_in_the_address_is_not_shown(plane):
     kubeconfig = plane.kubeconfig(user={}, server=f"https://bob:hunter2@127.0.0.1:{free_port()}")
     error = run_cli("lookup", IP, "--kubeconfig", kubeconfig).stderr
     assert "cannot reach" in error and "hunter2" not in error
+
+
+def test_a_failed_reload_leaves_the_server_pinned(plane, proxy, plugin, tmp_path):
+    async def move_while_the_plugin_fails(credentials):
+        first = await credentials.current()
+        plugin("raise SystemExit(1)")
+        credentials.reload()
+        credentials.reject(first)
+        with pytest.raises(CredentialError, match="plugin failed"):
+            await credentials.current()
+        path.write_text(plane.kubeconfig(user=plugin(printing(token="b"))).read_text())
+        credentials.reload()
+        with pytest.raises(CredentialError, match="now names another server"):
+            await credentials.current()
+
+    path = plane.kubeconfig(user=plugin(printing(token="a")), server=proxy.url)
+    with contextlib.closing(Credentials(str(path), follow_current_context=True)) as credentials:
+        asyncio.run(move_while_the_plugin_fails(credentials))
+
+
+def test_a_folder_s_store_lasts_as_long_as_its_cluster(plane, proxy, pods, plugin, tmp_path):
+    def install(**context):
+        shutil.copy(plane.kubeconfig(**context), folder / ".new")
+        (folder / ".new").replace(folder / "one.yaml")
+
+    def restarts():
+        return sum("starting anew" in line for line in server.messages)
+
+    pods.create("a", IP)
+    folder = tmp_path / "clusters"
+    folder.mkdir()
+    (folder / "one.yaml.lock").touch()
+    install(server=proxy.url)
+    with Server("--kubeconfig", folder, "-n", pods.namespace) as server:
+        failing = plugin("raise SystemExit(1)")
+        install(server=proxy.url, user=failing)
+        eventually(lambda: "plugin failed" in server.log, 30)
+        assert (server.workload(IP), restarts()) == ("Pod/a", 0)
+        # The old cluster's pods must go, although the new one's credentials do not load yet.
+        install(user=failing)
+        eventually(restarts, 30)
+        with pytest.raises(grpc.RpcError):
+            server.resolve(IP, cluster="one")
+        plugin(printing(token=plane.admin_token))
+        eventually(lambda: server.workload(IP) == "Pod/a", 40, ignoring=(grpc.RpcError,))
+        assert restarts() == 1
+        assert "one.yaml.lock" not in server.log

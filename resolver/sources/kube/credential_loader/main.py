@@ -47,7 +47,7 @@ def load(request: Request) -> Loaded:
     cluster, user = context.cluster, context.user
     configuration = _read_static_credentials(context, request.scratch)
     authority = _read(configuration.ssl_ca_cert)
-    identity = _read(configuration.cert_file) + _read(configuration.key_file)
+    identity = f"{_read(configuration.cert_file)}\n{_read(configuration.key_file)}".strip()
     authorization = configuration.api_key.get("BearerToken", "").strip()
     expiry = None
     # As in kubectl, credentials that are written down win over those that must be fetched.
@@ -149,7 +149,7 @@ def _ask_auth_provider(context: Context) -> tuple[str, float]:
 
 
 def _read(path: str | None) -> str:
-    return Path(path).read_text(encoding="ascii", errors="ignore") + "\n" if path else ""
+    return Path(path).read_text(encoding="ascii", errors="ignore") if path else ""
 
 
 def _describe(error: Exception) -> str:

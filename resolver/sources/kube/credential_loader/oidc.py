@@ -111,12 +111,18 @@ class _Provider:
         request = urllib.request.Request(endpoint, urlencode(form).encode())
         basic = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {basic}")
-        with contextlib.suppress(_RefusedError):
+        try:
             return self._send(request)
+        except _RefusedError as error:
+            first_refusal = str(error)
         form["client_id"] = client
         if secret:
             form["client_secret"] = secret
-        return self._send(urllib.request.Request(endpoint, urlencode(form).encode()))
+        try:
+            return self._send(urllib.request.Request(endpoint, urlencode(form).encode()))
+        except _RefusedError as error:
+            # Either refusal may be the one that names the cause.
+            raise CredentialError("; ".join(dict.fromkeys([first_refusal, str(error)]))) from None
 
     def _send(self, request: urllib.request.Request) -> dict[str, Any]:
         proxy = proxy_for(request.full_url)
@@ -131,7 +137,7 @@ class _Provider:
             except urllib.error.HTTPError as refusal:
                 # Only the error's code is shown, as its description may quote the token.
                 code = _json_object(refusal.read(_MAX_REPLY_BYTES)).get("error", "")
-                problem = f"the OIDC provider said {refusal.code} {code!s:.50}"
+                problem = f"the OIDC provider said {refusal.code} {code!s:.50}".strip()
                 raise _RefusedError(problem) from None
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
