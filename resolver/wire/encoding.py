@@ -17,11 +17,11 @@ def tag(number: int) -> bytes:
     return varint(number << 3 | 2)
 
 
-def delimited(number: int, payload: bytes) -> bytes:
+def delimited(number: int, payload: bytes | memoryview) -> bytes:
     return tag(number) + varint(len(payload)) + payload
 
 
-def read_varint(data: bytes, position: int) -> tuple[int, int]:
+def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """The value and the position after it. Raises IndexError where the data ends first."""
     value = 0
     for shift in range(0, 70, 7):

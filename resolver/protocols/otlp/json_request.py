@@ -1,94 +1,111 @@
 """An export request in JSON, of which all but the resources stays the text that came."""
 
-import re
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any
 
-from msgspec import DecodeError, Raw, ValidationError
+from msgspec import DecodeError, Raw
 from msgspec.json import Decoder, encode
 
 from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.byte_budget import Reservation
+from resolver.protocols.otlp.json_parts import Value, items, open_document, take, text_of
+from resolver.protocols.otlp.json_text import ANY, Text, decode
 from resolver.protocols.otlp.json_times import read_range
 from resolver.protocols.otlp.matching import OPAQUE, Sent
-from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Plan, gather, require_few
+from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Plan, admit_resources, gather
 from resolver.protocols.otlp.signals import Signal
-from resolver.protocols.otlp.status import malformed, too_large
+from resolver.protocols.otlp.status import malformed
 from resolver.protocols.otlp.times import TimeRange
-from resolver.runtime.pacing import Pacer
 
-MAX_VALUES = 2_000_000
-
-_SURROGATES = re.compile(rb"\\(?:(\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|u[dD][89a-fA-F]\w\w)")
-"""Group 1 is an escaped backslash or a whole pair, which stay."""
 _STRING_KEYS = ("stringValue", "string_value")
-
-Fields = dict[str, Raw]
-_VALUE = Decoder()
-_OBJECT: "Decoder[Fields | None]" = Decoder(Fields | None)
-_OBJECTS: "Decoder[list[Fields | None] | None]" = Decoder(list[Fields | None] | None)
+_LISTS = Decoder(dict[str, list[Raw]])
 _ARRAY = Decoder(list[Raw])
 _NULL = Raw(b"null")
 
-T = TypeVar("T")
-
-
-def screened(raw: bytes) -> bytes:
-    """Refuses what would take many times its size to parse, and mends halved surrogate pairs."""
-    if len(raw) > MAX_VALUES and raw.count(b",") > MAX_VALUES:
-        raise too_large(f"the request has over {MAX_VALUES} JSON values")
-    # JavaScript writes these when a string is cut inside an emoji, and the parser refuses them.
-    if b"\\" in raw and (b"\\ud" in raw or b"\\uD" in raw):
-        return _SURROGATES.sub(lambda match: match[0] if match[1] else b"\\ufffd", raw)
-    return raw
-
 
 class JsonRequest:
-    """A resource is its list of attributes, as JSON text."""
+    """A `Request` whose resources are their lists of attributes, as JSON text."""
 
-    def __init__(self, signal: Signal, raw: bytes) -> None:
+    def __init__(self, signal: Signal, pacer: ExportPacer) -> None:
+        self.resources: list[bytes] = []
         self._signal = signal
-        self._document = _fields(screened(raw), "the request")
-        self._lists = {
-            key: _decode(_OBJECTS, self._document[key], key)
-            for key in signal.batch_keys
-            if key in self._document
-        }
-        self._batches = [batch for batches in self._lists.values() for batch in batches or ()]
-        require_few(len(self._batches))
-        self._resources = [
-            _fields((batch or {}).get("resource", _NULL), "resource") for batch in self._batches
-        ]
-        texts = (bytes(resource.get("attributes", _NULL)) for resource in self._resources)
-        self.resources = [b"[]" if text == b"null" else text for text in texts]
+        self._pacer = pacer
+        self._batches: list[Value] = []
+        self._rests: list[tuple[bytes, bytes]] = []
+        """For each batch: its resource's other members, and its own."""
+        self._unknown_members = b""
 
     @classmethod
-    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "JsonRequest":
-        return cls(signal, raw)
+    async def parse(
+        cls, signal: Signal, raw: bytes, pacer: ExportPacer, memory: Reservation
+    ) -> "JsonRequest":
+        request = cls(signal, pacer)
+        await request._find_batches(await open_document(raw, pacer), memory)
+        for batch in request._batches:
+            await pacer.pause()
+            await request._find_resource(batch)
+        return request
+
+    async def _find_batches(self, document: Value, memory: Reservation) -> None:
+        keys = self._signal.batch_keys
+        if usual := _usual_batches(document, keys[0]):
+            admit_resources(0, len(usual), memory)
+            self._batches += usual
+            return
+        await self._pacer.pause()
+        lists, self._unknown_members = await take(document, keys, "the request", self._pacer)
+        for key, listed in lists.items():
+            await self._pacer.pause()
+            for batches in items(listed, key):
+                admit_resources(len(self._batches), len(batches), memory)
+                self._batches += batches
+                await self._pacer.pause()
+
+    async def _find_resource(self, batch: Value) -> None:
+        pacer = self._pacer
+        taken, batch_rest = await take(batch, ("resource",), self._signal.batch_keys[0], pacer)
+        resource = taken.get("resource", _NULL)
+        taken, resource_rest = await take(resource, ("attributes",), "resource", pacer)
+        attributes = bytes(text_of(taken.get("attributes", _NULL)))
+        self.resources.append(b"[]" if attributes == b"null" else attributes)
+        self._rests.append((resource_rest, batch_rest))
 
     async def time_range(self, arrival: float) -> TimeRange:
-        return read_range(self._signal, [encode(each or {}) for each in self._batches], arrival)
+        return await read_range(self._signal, self._batches, arrival, self._pacer)
 
     async def time_ranges(self, arrival: float) -> list[TimeRange]:
-        return [read_range(self._signal, [encode(each or {})], arrival) for each in self._batches]
+        signal, pacer = self._signal, self._pacer
+        return [await read_range(signal, [batch], arrival, pacer) for batch in self._batches]
 
     async def edited(self, plans: Sequence[Plan]) -> bytes:
-        for batch, resource, sent, plan in zip(
-            self._batches, self._resources, self.resources, plans, strict=True
+        pieces: list[Text] = [b'{"%b":[' % self._signal.batch_keys[0].encode()]
+        comma = b""
+        for batch, (resource_rest, batch_rest), sent, plan in zip(
+            self._batches, self._rests, self.resources, plans, strict=True
         ):
-            if batch is not None and (added := plan.own + plan.shared):
+            if (added := plan.own + plan.shared) and batch != _NULL:
                 kept = (plan.kept or sent)[1:-1].strip()
-                resource["attributes"] = Raw(b"[%b%b]" % (kept, added if kept else added[1:]))
-                batch["resource"] = Raw(encode(resource))
-        return encode(self._document | self._lists)
+                attributes = kept + added if kept else added[1:]
+                start = b'%b{"resource":{"attributes":[%b]%b}' % (comma, attributes, resource_rest)
+                pieces += start, batch_rest, b"}"
+            else:
+                pieces += comma, text_of(batch)
+            comma = b","
+            await self._pacer.pause()
+        pieces += b"]", self._unknown_members, b"}"
+        return b"".join(pieces)
 
     @staticmethod
     def read(resource: bytes) -> Sent:
-        attributes = _decode(_ARRAY, resource, "attributes")
+        attributes = decode(_ARRAY, resource, "attributes")
         return gather(map(_pair, attributes)) if len(attributes) <= MAX_ATTRIBUTES else UNREAD
 
     @staticmethod
     def without(resource: bytes, keys: Collection[str]) -> bytes:
-        return encode([each for each in _ARRAY.decode(resource) if _pair(each)[0] not in keys])
+        attributes = decode(_ARRAY, resource, "attributes")
+        return encode([each for each in attributes if _pair(each)[0] not in keys])
 
     @staticmethod
     def encode(attributes: Attributes) -> bytes:
@@ -97,20 +114,13 @@ class JsonRequest:
         return b"," + encode(listed)[1:-1] if listed else b""
 
 
-def _fields(text: bytes | Raw, name: str) -> Fields:
-    fields = _decode(_OBJECT, text, name)
-    return fields or {}
-
-
-def _decode(decoder: "Decoder[T]", text: bytes | Raw, name: str) -> T:
-    try:
-        return decoder.decode(text)
-    except ValidationError as error:
-        raise malformed(f"{name}: {error}") from None
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise malformed(f"the request is not JSON: {error}") from None
-    except RecursionError:
-        raise malformed("the request is nested too deeply") from None
+def _usual_batches(document: Value, key: str) -> list[Raw] | None:
+    """Saves a pass over a small request that has nothing but its list of batches."""
+    if isinstance(document, Raw):
+        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
+            lists = _LISTS.decode(document)
+            return lists.get(key) if len(lists) == 1 else None
+    return None
 
 
 def _object(value: object, name: str) -> dict[str, Any]:
@@ -122,7 +132,7 @@ def _object(value: object, name: str) -> dict[str, Any]:
 
 
 def _pair(attribute: Raw) -> tuple[str, str]:
-    fields = _object(_decode(_VALUE, attribute, "attributes"), "attributes")
+    fields = _object(decode(ANY, attribute, "attributes"), "attributes")
     key, text = fields.get("key") or "", ""
     if not isinstance(key, str):
         raise malformed("key: expected a JSON string")

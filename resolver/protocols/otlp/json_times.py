@@ -3,15 +3,20 @@
 Collectors also take keys that are spelled as in the protos, so both spellings are read.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, TypeVar
 
-from msgspec import DecodeError, Meta, Struct
-from msgspec.json import Decoder
+from msgspec import Meta, Raw, Struct
+from msgspec.json import Decoder, encode
 from msgspec.structs import astuple
 
+from resolver.protocols.otlp.json_outline import ARRAY, OBJECT, STRING, Child, Outline
+from resolver.protocols.otlp.json_parts import Value
+from resolver.protocols.otlp.json_text import decode
+from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.signals import Signal
-from resolver.protocols.otlp.times import ANY_TIME, TimeRange, range_of
+from resolver.protocols.otlp.status import ExportError
+from resolver.protocols.otlp.times import ANY_TIME, TimeRange, covering, range_of
 
 T = TypeVar("T")
 _Time = Annotated[float, Meta(ge=0, le=2.0**64)] | None
@@ -106,22 +111,73 @@ class _LogBatch(Struct, gc=False):
 
 # OTLP writes times as strings, which a decoder takes for numbers only if it is not strict.
 _DECODERS: dict[str, Decoder[Any]] = {
-    "traces": Decoder(_SpanBatch, strict=False),
-    "metrics": Decoder(_MetricBatch, strict=False),
-    "logs": Decoder(_LogBatch, strict=False),
+    "traces": Decoder(_SpanBatch | None, strict=False),
+    "metrics": Decoder(_MetricBatch | None, strict=False),
+    "logs": Decoder(_LogBatch | None, strict=False),
 }
+_MEMBERS = Decoder(dict[str, Raw])
+_RECORD_LISTS = {key for each in (_SpanScope, _Data, _LogScope) for key in each.__struct_fields__}
+_TIME_KEYS = {key for each in (_Span, _Point, _Log) for key in each.__struct_fields__}
+_MAX_KEPT_TIMES = 4096
 
 
-def read_range(signal: Signal, batches: Iterable[bytes], arrival: float) -> TimeRange:
+async def read_range(
+    signal: Signal, batches: Iterable[Value], arrival: float, pacer: ExportPacer
+) -> TimeRange:
     """Of these items of the request's list together."""
-    decode = _DECODERS[signal.name].decode
+    decoder = _DECODERS[signal.name]
+    ranges: list[TimeRange] = []
     times: list[float] = []
     try:
         for batch in batches:
-            times += decode(batch).times() or [0]
-    except (DecodeError, UnicodeDecodeError, RecursionError):
+            has_records = False
+            for text in (batch,) if isinstance(batch, Raw) else _fragments(batch):
+                await pacer.pause()
+                known = len(times)
+                times += _times_in(decode(decoder, text, "a batch"))
+                has_records |= len(times) > known
+                if len(times) > _MAX_KEPT_TIMES:
+                    ranges.append(range_of(times, arrival))
+                    times = []
+            if not has_records:
+                times.append(0)
+    except ExportError:
         return ANY_TIME
-    return range_of(times, arrival)
+    if times or not ranges:
+        ranges.append(range_of(times, arrival))
+    return covering(ranges)
+
+
+def _times_in(batch: _SpanBatch | _MetricBatch | _LogBatch | None) -> list[float]:
+    return batch.times() if batch else []
+
+
+def _fragments(value: Outline, key: str = "") -> Iterator[bytes]:
+    """Small values of the same shape, which together have all the times in a large one."""
+    for part in value.parts if value.kind is not STRING else [b""]:
+        if not isinstance(part, Child):
+            yield value.kind % part
+            continue
+        assert isinstance(part.value, Outline)
+        if value.kind is OBJECT:
+            for fragment in _fragments(part.value, part.key):
+                yield b"{%b:%b}" % (encode(part.key), fragment)
+        elif key in _RECORD_LISTS and part.value.kind is OBJECT:
+            yield from _record_fragments(part.value)
+        else:
+            for fragment in _fragments(part.value):
+                yield ARRAY % fragment
+
+
+def _record_fragments(record: Outline) -> Iterator[bytes]:
+    """A record must stay whole, so this yields an empty list after each step but the last."""
+    times: dict[str, Raw] = {}
+    for part in record.parts:
+        if not isinstance(part, Child):
+            members = decode(_MEMBERS, OBJECT % part, "a record")
+            times |= {key: members[key] for key in _TIME_KEYS if key in members}
+        yield b"[]"
+    yield encode([times])
 
 
 def _both(first: list[T] | None, second: list[T] | None) -> Iterable[T]:

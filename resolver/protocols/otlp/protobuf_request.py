@@ -1,70 +1,174 @@
 """An export request in protobuf. Only resources are parsed; the rest stays the bytes that came."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
+from resolver.protocols.otlp import protobuf_parts
 from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.matching import OPAQUE, Sent
-from resolver.protocols.otlp.protobuf_times import read_range
+from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.protobuf_parts import LargeField, split
+from resolver.protocols.otlp.protobuf_times import read_large_range, read_range
 from resolver.protocols.otlp.requests import (
     MAX_ATTRIBUTES,
-    MAX_RESOURCES,
     UNREAD,
     Plan,
+    admit_resources,
     gather,
-    require_few,
 )
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
-from resolver.protocols.otlp.times import TimeRange
-from resolver.runtime.pacing import Pacer
+from resolver.protocols.otlp.times import TimeRange, covering
 from resolver.wire import otlp_pb2 as wire
-from resolver.wire.encoding import delimited, read_varint
+from resolver.wire.encoding import delimited, tag, varint
 
 _EMPTY_VALUES = (b"", delimited(1, b""))
 _ARRAY_VALUE = 5
-_VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
-# Parsed, a request made of empty batches would take thirty times its size.
-_COUNT_FIRST_BYTES = 1024 * 1024
+_BATCH = _RESOURCE = 1
 
 
-class ProtobufRequest:
-    def __init__(self, signal: Signal, raw: bytes) -> None:
-        self._signal, self._raw = signal, raw
-        try:
-            if len(raw) > _COUNT_FIRST_BYTES:
-                require_few(_count_fields(raw))
-            self._message = wire.ExportRequest.FromString(raw)
-        except DecodeError:
-            raise malformed(f"the request is not OTLP {signal.name} in protobuf") from None
-        batches = self._message.batches
-        require_few(len(batches))
-        self._resources = [batch.resource for batch in batches[:]]
-        self.resources = [resource.SerializeToString() for resource in self._resources]
+class _Run:
+    """Neighbouring batches that are parsed together. A small request is one run."""
 
-    @classmethod
-    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "ProtobufRequest":
-        return cls(signal, raw)
+    def __init__(self, raw: bytes | memoryview) -> None:
+        self.raw = raw
+        self.message = wire.ExportRequest.FromString(bytes(raw))
+        self.count = len(self.message.batches)
+        self._resources: list[wire.ExportRequest.Unparsed] = []
 
-    async def time_range(self, arrival: float) -> TimeRange:
-        return read_range(self._signal, self._raw, arrival)
+    def resources(self) -> list[bytes]:
+        self._resources = [batch.resource for batch in self.message.batches[:]]
+        return [resource.SerializeToString() for resource in self._resources]
 
-    async def time_ranges(self, arrival: float) -> list[TimeRange]:
-        return [
-            read_range(self._signal, delimited(1, batch.SerializeToString()), arrival)
-            for batch in self._message.batches
-        ]
-
-    async def edited(self, plans: Sequence[Plan]) -> bytes:
+    def edited(self, plans: Sequence[Plan]) -> list[bytes | memoryview]:
         for resource, plan in zip(self._resources, plans, strict=True):
             if plan.kept is not None:
                 resource.ParseFromString(plan.kept + plan.own + plan.shared)
             elif added := plan.own + plan.shared:
                 resource.MergeFromString(added)
-        return self._message.SerializeToString()
+        return [self.message.SerializeToString()]
+
+
+class _LargeBatch:
+    """A batch that is too large to parse in one step, as its resource and its other fields."""
+
+    count = 1
+
+    def __init__(self, field: LargeField) -> None:
+        self.field = field
+        self._resource = bytearray()
+        self._rest: list[bytes | memoryview] = []
+
+    async def parse(self, pacer: ExportPacer) -> None:
+        for part in split(self.field.payload):
+            if not isinstance(part, LargeField):
+                batch = wire.ExportRequest.Batch.FromString(bytes(part))
+                if batch.HasField("resource"):
+                    self._resource += batch.resource.SerializeToString()
+                    batch.ClearField("resource")
+                    self._rest.append(batch.SerializeToString())
+                else:
+                    self._rest.append(part)
+            elif part.number == _RESOURCE:
+                self._resource += part.payload
+            else:
+                self._rest.append(part.whole)
+            await pacer.pause()
+
+    def resources(self) -> list[bytes]:
+        return [bytes(self._resource)]
+
+    def edited(self, plans: Sequence[Plan]) -> list[bytes | memoryview]:
+        (plan,) = plans
+        if not (added := plan.own + plan.shared):
+            return [self.field.whole]
+        kept = bytes(self._resource) if plan.kept is None else plan.kept
+        fields = [delimited(_RESOURCE, kept + added), *self._rest]
+        return [tag(_BATCH), varint(sum(map(len, fields))), *fields]
+
+
+class ProtobufRequest:
+    """A `Request` whose resources are encoded `Resource` messages."""
+
+    def __init__(self, signal: Signal, pacer: ExportPacer) -> None:
+        self.resources: list[bytes] = []
+        self._signal = signal
+        self._pacer = pacer
+        self._parts: list[_Run | _LargeBatch] = []
+        self._unknown_fields: list[bytes | memoryview] = []
+
+    @classmethod
+    async def parse(
+        cls, signal: Signal, raw: bytes, pacer: ExportPacer, memory: Reservation
+    ) -> "ProtobufRequest":
+        request = cls(signal, pacer)
+        try:
+            await request._parse(raw, memory)
+        except DecodeError:
+            raise malformed(f"the request is not OTLP {signal.name} in protobuf") from None
+        return request
+
+    async def _parse(self, raw: bytes, memory: Reservation) -> None:
+        if len(raw) <= protobuf_parts.MAX_RUN_BYTES:
+            if (run := _Run(raw)).count <= protobuf_parts.MAX_RUN_FIELDS:
+                self._add(run, memory)
+                return
+            del run
+        for part in split(memoryview(raw)):
+            if not isinstance(part, LargeField):
+                self._add(_Run(part), memory)
+            elif part.number == _BATCH:
+                batch = _LargeBatch(part)
+                await batch.parse(self._pacer)
+                self._add(batch, memory)
+            else:
+                self._unknown_fields.append(part.whole)
+            await self._pacer.pause()
+
+    def _add(self, part: _Run | _LargeBatch, memory: Reservation) -> None:
+        admit_resources(len(self.resources), part.count, memory)
+        self.resources += part.resources()
+        self._parts.append(part)
+
+    async def time_range(self, arrival: float) -> TimeRange:
+        ranges = []
+        for part in self._parts:
+            if isinstance(part, _LargeBatch):
+                ranges.append(await self._large_range(part, arrival))
+            elif part.count:
+                ranges.append(read_range(self._signal, bytes(part.raw), arrival))
+            await self._pacer.pause()
+        return covering(ranges or [(arrival, arrival)])
+
+    async def time_ranges(self, arrival: float) -> list[TimeRange]:
+        ranges = []
+        for part in self._parts:
+            if isinstance(part, _LargeBatch):
+                ranges.append(await self._large_range(part, arrival))
+                continue
+            for batch in part.message.batches:
+                alone = delimited(_BATCH, batch.SerializeToString())
+                ranges.append(read_range(self._signal, alone, arrival))
+                await self._pacer.pause()
+        return ranges
+
+    async def _large_range(self, batch: _LargeBatch, arrival: float) -> TimeRange:
+        return await read_large_range(self._signal, batch.field, arrival, self._pacer)
+
+    async def edited(self, plans: Sequence[Plan]) -> bytes:
+        pieces: list[bytes | memoryview] = []
+        done = 0
+        # Each part is dropped once it is written, which saves a copy of the request.
+        self._parts.reverse()
+        while self._parts:
+            part = self._parts.pop()
+            pieces += part.edited(plans[done : done + part.count])
+            done += part.count
+            await self._pacer.pause()
+        return b"".join(pieces + self._unknown_fields)
 
     @staticmethod
     def read(resource: bytes) -> Sent:
@@ -91,21 +195,6 @@ class ProtobufRequest:
                 for key, value in attributes.items()
             ]
         )
-
-
-def _count_fields(raw: bytes) -> int:
-    """Stops once there are too many, and leaves what is malformed for the parser to find."""
-    position = count = 0
-    with suppress(IndexError, ValueError):
-        while count <= MAX_RESOURCES:
-            key, position = read_varint(raw, position)
-            if (wire_type := key & 7) in _FIXED_SIZES:
-                position += _FIXED_SIZES[wire_type]
-            elif wire_type in (_VARINT, _DELIMITED):
-                value, position = read_varint(raw, position)
-                position += value if wire_type == _DELIMITED else 0
-            count += 1
-    return count
 
 
 def _key(attribute: wire.Resource.Attribute) -> str:

@@ -1,13 +1,23 @@
 """Reads when the records of a protobuf request were made, with no loop over them in Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 
+from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.protobuf_parts import LargeField, split
 from resolver.protocols.otlp.signals import Signal
-from resolver.protocols.otlp.times import ANY_TIME, TimeRange, range_of
+from resolver.protocols.otlp.times import ANY_TIME, TimeRange, covering, range_of
 from resolver.wire import otlp_times_pb2 as wire
+from resolver.wire.encoding import delimited
+
+_VIEWS: dict[str, Any] = {
+    "traces": wire.SpanTimes,
+    "metrics": wire.PointTimes,
+    "logs": wire.LogTimes,
+}
 
 
 def read_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
@@ -19,6 +29,46 @@ def read_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
     if not all(counts):
         times.append(0)
     return range_of(times, arrival)
+
+
+async def read_large_range(
+    signal: Signal, batch: LargeField, arrival: float, pacer: ExportPacer
+) -> TimeRange:
+    """Of one batch that is too large to parse in one step."""
+    ranges = []
+    try:
+        for request in _fragments(_VIEWS[signal.name].DESCRIPTOR, batch):
+            if times := _READERS[signal.name](request)[0]:
+                ranges.append(range_of(times, arrival))
+            await pacer.pause()
+    except DecodeError:
+        return ANY_TIME
+    return covering(ranges or [(arrival, arrival)])
+
+
+def _fragments(parent: Any, field: LargeField) -> Iterator[bytes]:
+    """Small messages of the type `parent`, which together have all the times in its field."""
+    known = parent.fields_by_number.get(field.number)
+    if known is None or known.message_type is None:
+        return
+    if known.message_type.name == "Record":
+        yield from _record_fragments(known.message_type, field)
+        return
+    for part in split(field.payload):
+        inner = _fragments(known.message_type, part) if isinstance(part, LargeField) else [part]
+        for fragment in inner:
+            yield delimited(field.number, fragment)
+
+
+def _record_fragments(record: Any, field: LargeField) -> Iterator[bytes]:
+    """A record must stay whole, so this yields an empty fragment after each step but the last."""
+    message, times = GetMessageClass(record), {}
+    for part in split(field.payload):
+        if not isinstance(part, LargeField):
+            for time, values in message.FromString(bytes(part)).ListFields():
+                times[time.name] = values[-1:]
+        yield b""
+    yield delimited(field.number, message(**times).SerializeToString())
 
 
 def _span_times(request: bytes) -> tuple[list[int], list[int]]:

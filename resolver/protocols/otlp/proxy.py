@@ -5,27 +5,32 @@ from typing import Protocol
 
 from resolver.core.errors import NotReadyError
 from resolver.protocols.backend import Backend
+from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.edits import Planner
 from resolver.protocols.otlp.json_request import JsonRequest
 from resolver.protocols.otlp.matching import RESULTS
+from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
 from resolver.protocols.otlp.requests import Plan, Request
 from resolver.protocols.otlp.signals import Signal
-from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, unavailable
+from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, refusal
 from resolver.protocols.otlp.wait_budget import Lookup, Patience
 
 Headers = Sequence[tuple[str, str]]
 
-# What an open call costs beyond its bytes, so that tiny requests are bounded too.
-_CALL_BYTES = 16 * 1024
+CALL_BYTES = 16 * 1024
+"""What an open call costs beyond its bytes, so that tiny requests are bounded too."""
+
 _WEIGHT_PER_TURN = 256 * 1024
 _OUTCOMES = (
     *("forwarded", "forwarded_unenriched", "upstream_retryable", "upstream_permanent"),
-    *("malformed", "too_large", "overloaded", "not_ready"),
+    *("malformed", "too_large", "overloaded", "incomplete", "not_ready"),
 )
 
 
 class Upstream(Protocol):
+    """The receiver that exports are forwarded to."""
+
     takes_json: bool
 
     async def send(self, signal: Signal, body: bytes, is_json: bool, headers: Headers) -> bytes:
@@ -35,6 +40,8 @@ class Upstream(Protocol):
 
 
 class Proxy:
+    """Serves the exports of both listeners, within one budget of memory."""
+
     def __init__(
         self,
         backend: Backend,
@@ -46,63 +53,65 @@ class Proxy:
     ) -> None:
         resolver, stats = backend.resolver, backend.stats
         self._resolver = resolver
-        self._pacer = backend.pacer
+        self._pacer = ExportPacer(backend.pacer)
         self._upstream = upstream
         self._planner = Planner(resolver)
         self._patience = Patience(backend, wait)
         self._max_growth = max_growth
-        self._max_in_flight = max_in_flight
-        self.in_flight = 0
+        self.budget = budget = ByteBudget(max_in_flight)
         self._tallies = stats.lookups("otlp")
         help = "OTLP resources, by the key that found their pod or why none did."
         self._results = stats.counter("otlp_resources", help, "match", RESULTS)
         self._outcomes = stats.counter("otlp_requests", "OTLP exports.", "outcome", _OUTCOMES)
-        stats.gauge("otlp_bytes_in_flight", "Held for OTLP exports.", lambda: self.in_flight)
-
-    def admit(self, size: int) -> None:
-        """Counts bytes into `in_flight`. The caller takes them out again."""
-        if self.in_flight > self._max_in_flight:
-            self._outcomes["overloaded"] += 1
-            raise unavailable("too many bytes are in flight; try again")
-        self.in_flight += size
+        stats.gauge("otlp_bytes_in_flight", "Held for OTLP exports.", lambda: budget.in_flight)
 
     def count_refusal(self, error: ExportError) -> None:
-        """For a request that is refused for what it is, here or by a listener."""
-        if error.http_status not in RETRYABLE_HTTP:
-            self._outcomes["too_large" if error.http_status == 413 else "malformed"] += 1
+        """Listeners call this once for each error that they answer with."""
+        if error.outcome:
+            self._outcomes[error.outcome] += 1
 
     async def export(
-        self, signal: Signal, raw: bytes, is_json: bool, peer: str, headers: Headers
+        self,
+        signal: Signal,
+        raw: bytes,
+        is_json: bool,
+        peer: str,
+        headers: Headers,
+        memory: Reservation,
     ) -> bytes:
         """Returns the response in protobuf. `peer` is "" unless it is to be taken for the pod."""
-        held = len(raw) + _CALL_BYTES
-        self.admit(held)
         try:
-            try:
-                self._resolver.require_ready()
-                if is_json and not self._upstream.takes_json:
-                    # It loads all of OTLP's messages, which nothing else needs.
-                    from resolver.protocols.otlp.transcode import to_protobuf
+            self._resolver.require_ready()
+            # The enriched copy is reserved first, so that a refusal comes before the work.
+            memory.resize(CALL_BYTES + 2 * len(raw))
+            await self._pacer.start(len(raw))
+            if is_json and not self._upstream.takes_json:
+                # It loads all of OTLP's messages, which nothing else needs.
+                from resolver.protocols.otlp.transcode import to_protobuf
 
-                    raw, is_json = await to_protobuf(signal, raw, self._pacer), False
-                body = await self._enrich(signal, raw, is_json, peer, may_wait=True)
-                while isinstance(body, dict):
-                    await self._patience.hold(body)
-                    # Others have grown meanwhile, and this one is about to.
-                    self.admit(0)
-                    body = await self._enrich(signal, raw, is_json, peer, may_wait=False)
-            except NotReadyError as error:
-                self._outcomes["not_ready"] += 1
-                raise unavailable(str(error)) from None
-            except ExportError as error:
-                self.count_refusal(error)
-                raise
-            if body is not None and body is not raw:
-                held += len(body)
-                self.in_flight += len(body)
-            return await self._forward(signal, raw, body, is_json, headers)
-        finally:
-            self.in_flight -= held
+                converted = await to_protobuf(signal, raw, self._pacer, self._max_growth)
+                # The listener still holds the JSON.
+                memory.resize(CALL_BYTES + len(raw) + 2 * len(converted))
+                raw, is_json = converted, False
+            body = await self._enrich_or_wait(signal, raw, is_json, peer, memory)
+        except NotReadyError as error:
+            raise refusal("not_ready", 503, str(error)) from None
+        return await self._forward(signal, raw, body, is_json, headers)
+
+    async def _enrich_or_wait(
+        self, signal: Signal, raw: bytes, is_json: bool, peer: str, memory: Reservation
+    ) -> bytes | None:
+        """Leaves `memory` at what the request holds while it is forwarded."""
+        without_copy = memory.size - len(raw)
+        body = await self._enrich(signal, raw, is_json, peer, memory, may_wait=True)
+        while isinstance(body, dict):
+            memory.resize(without_copy)
+            await self._patience.hold(body)
+            memory.resize(without_copy + len(raw))
+            await self._pacer.start(len(raw))
+            body = await self._enrich(signal, raw, is_json, peer, memory, may_wait=False)
+        memory.resize(without_copy if body is None or body is raw else without_copy + len(body))
+        return body
 
     async def _forward(
         self, signal: Signal, raw: bytes, enriched: bytes | None, is_json: bool, headers: Headers
@@ -126,14 +135,21 @@ class Proxy:
             raise
 
     async def _enrich(
-        self, signal: Signal, raw: bytes, is_json: bool, peer: str, *, may_wait: bool
+        self,
+        signal: Signal,
+        raw: bytes,
+        is_json: bool,
+        peer: str,
+        memory: Reservation,
+        *,
+        may_wait: bool,
     ) -> bytes | dict[Lookup, float] | None:
         """The new request, or the keys to wait for first, or None if it would grow too much.
 
         Nothing that is parsed here outlives the call, so a held batch costs only its bytes.
         """
         encoding: type[Request] = JsonRequest if is_json else ProtobufRequest
-        request = await encoding.parse(signal, raw, self._pacer)
+        request = await encoding.parse(signal, raw, self._pacer, memory)
         plans: list[Plan] = []
         awaited: list[Lookup] = []
         growth = weight = 0

@@ -4,15 +4,18 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.matching import OPAQUE, Sent
+from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
 from resolver.protocols.otlp.times import TimeRange
-from resolver.runtime.pacing import Pacer
 
 MAX_RESOURCES = 100_000
 MAX_RESOURCE_BYTES = 256 * 1024
 MAX_ATTRIBUTES = 1024
+# The objects that stand for one resource, and its edit, take about this much memory.
+_BYTES_PER_RESOURCE = 1024
 
 UNREAD: Sent = {"k8s.pod.uid": OPAQUE}
 """Stands for a resource that is over those limits. It matches no pod, and so passes unchanged."""
@@ -38,12 +41,18 @@ class Plan(NamedTuple):
 
 
 class Request(Protocol):
-    """Raises `ExportError` wherever it finds the request malformed."""
+    """An export request, of which only the resources are parsed.
+
+    No step holds the event loop for long. Only `parse` and `read` raise `ExportError`.
+    """
 
     resources: list[bytes]
 
     @classmethod
-    async def parse(cls, signal: Signal, raw: bytes, pacer: Pacer) -> "Request": ...
+    async def parse(
+        cls, signal: Signal, raw: bytes, pacer: ExportPacer, memory: Reservation
+    ) -> "Request":
+        """Enlarges `memory` for the resources that it finds."""
 
     async def time_range(self, arrival: float) -> TimeRange:
         """When the records were made: spans' starts and ends, and points' and logs' times.
@@ -56,7 +65,7 @@ class Request(Protocol):
         """The same for each resource, at several times the cost."""
 
     async def edited(self, plans: Sequence[Plan]) -> bytes:
-        """The request, after one plan for each resource."""
+        """The request, after one plan for each resource. No other method may follow it."""
 
     @staticmethod
     def read(resource: bytes) -> Sent: ...
@@ -69,9 +78,11 @@ class Request(Protocol):
         """In a form that can be concatenated."""
 
 
-def require_few(resources: int) -> None:
-    if resources > MAX_RESOURCES:
+def admit_resources(found: int, more: int, memory: Reservation) -> None:
+    """Raises `ExportError` unless a request that has `found` resources may have `more`."""
+    if found + more > MAX_RESOURCES:
         raise too_large(f"the request has over {MAX_RESOURCES} resources")
+    memory.resize(memory.size + more * _BYTES_PER_RESOURCE)
 
 
 def gather(pairs: Iterable[tuple[str, str]]) -> Sent:

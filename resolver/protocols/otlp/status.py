@@ -1,11 +1,11 @@
 """Why an export failed, in terms that mean the same to a gRPC and to an HTTP sender."""
 
 import re
-from enum import IntEnum
 
 from google.protobuf.message import DecodeError
 
 from resolver.wire import otlp_pb2 as wire
+from resolver.wire.status import Code
 
 _RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo"
 # The message travels twice in gRPC's trailers, once escaped, and those may hold 8 KiB.
@@ -14,45 +14,33 @@ _MAX_RETRY_DELAY = 86_400
 _SIZE_WORDS = re.compile("larger than max|too large|exceeds maximum size")
 
 
-class StatusCode(IntEnum):
-    """The gRPC codes that OTLP gives a meaning."""
-
-    CANCELLED = 1
-    UNKNOWN = 2
-    INVALID_ARGUMENT = 3
-    DEADLINE_EXCEEDED = 4
-    PERMISSION_DENIED = 7
-    RESOURCE_EXHAUSTED = 8
-    ABORTED = 10
-    OUT_OF_RANGE = 11
-    UNIMPLEMENTED = 12
-    UNAVAILABLE = 14
-    DATA_LOSS = 15
-    UNAUTHENTICATED = 16
-
-
 # Both tables keep what may be retried apart from what may not.
 _CODE_OF_HTTP = {
-    400: StatusCode.INVALID_ARGUMENT,
-    401: StatusCode.UNAUTHENTICATED,
-    403: StatusCode.PERMISSION_DENIED,
-    404: StatusCode.UNIMPLEMENTED,
-    413: StatusCode.RESOURCE_EXHAUSTED,
-    429: StatusCode.UNAVAILABLE,
-    502: StatusCode.UNAVAILABLE,
-    503: StatusCode.UNAVAILABLE,
-    504: StatusCode.DEADLINE_EXCEEDED,
+    400: Code.INVALID_ARGUMENT,
+    401: Code.UNAUTHENTICATED,
+    403: Code.PERMISSION_DENIED,
+    404: Code.UNIMPLEMENTED,
+    413: Code.RESOURCE_EXHAUSTED,
+    429: Code.UNAVAILABLE,
+    502: Code.UNAVAILABLE,
+    503: Code.UNAVAILABLE,
+    504: Code.DEADLINE_EXCEEDED,
 }
 _HTTP_OF_CODE: dict[int, int] = {code: status for status, code in _CODE_OF_HTTP.items()} | {
-    StatusCode.CANCELLED: 503,
-    StatusCode.ABORTED: 503,
-    StatusCode.OUT_OF_RANGE: 503,
-    StatusCode.DATA_LOSS: 503,
+    Code.CANCELLED: 503,
+    Code.ABORTED: 503,
+    Code.OUT_OF_RANGE: 503,
+    Code.DATA_LOSS: 503,
 }
 RETRYABLE_HTTP = (429, 502, 503, 504)
 
 
 class ExportError(Exception):
+    """A failed export, with a gRPC code and an HTTP status that agree on whether to retry."""
+
+    outcome = ""
+    """How a refusal of the proxy's own is counted. It is empty for an upstream's failure."""
+
     def __init__(
         self, code: int, http_status: int, message: str, retry_delay: float | None = None
     ) -> None:
@@ -65,14 +53,14 @@ class ExportError(Exception):
 
     @classmethod
     def of_grpc(cls, code: int, message: str, retry_delay: float | None = None) -> "ExportError":
-        throttled = code == StatusCode.RESOURCE_EXHAUSTED and retry_delay is not None
+        throttled = code == Code.RESOURCE_EXHAUSTED and retry_delay is not None
         return cls(code, 429 if throttled else _HTTP_OF_CODE.get(code, 500), message, retry_delay)
 
     @classmethod
     def of_http(cls, status: int, message: str, retry_delay: float | None = None) -> "ExportError":
-        code = _CODE_OF_HTTP.get(status, StatusCode.UNKNOWN)
+        code = _CODE_OF_HTTP.get(status, Code.UNKNOWN)
         if status == 429 and retry_delay is not None:
-            code = StatusCode.RESOURCE_EXHAUSTED
+            code = Code.RESOURCE_EXHAUSTED
         error = cls(code, status, message, retry_delay if status in RETRYABLE_HTTP else None)
         error.is_about_size |= status == 413
         return error
@@ -90,16 +78,26 @@ class ExportError(Exception):
         return status.SerializeToString()
 
 
-def malformed(problem: str) -> ExportError:
-    return ExportError.of_http(400, problem)
+def refusal(outcome: str, http_status: int, message: str) -> ExportError:
+    error = ExportError.of_http(http_status, message)
+    error.outcome = outcome
+    return error
+
+
+def malformed(problem: str, http_status: int = 400) -> ExportError:
+    return refusal("malformed", http_status, problem)
 
 
 def too_large(problem: str) -> ExportError:
-    return ExportError.of_http(413, f"{problem}; send smaller batches")
+    return refusal("too_large", 413, f"{problem}; send smaller batches")
 
 
-def unavailable(problem: str) -> ExportError:
-    return ExportError.of_http(503, problem)
+def overloaded(problem: str) -> ExportError:
+    return refusal("overloaded", 503, f"{problem}; try again")
+
+
+def incomplete() -> ExportError:
+    return refusal("incomplete", 503, "the request did not arrive whole in time")
 
 
 def retry_delay_in(status: bytes, retry_info: bytes | None) -> float | None:

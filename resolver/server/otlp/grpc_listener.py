@@ -1,72 +1,47 @@
 """Receives OTLP over gRPC."""
 
-import asyncio
+from asyncio import CancelledError
 from typing import Any
 from urllib.parse import unquote
 
 import grpc
 
-from resolver.protocols.otlp.proxy import Headers, Proxy
+from resolver.protocols.otlp.byte_budget import Reservation
+from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
-from resolver.protocols.otlp.status import ExportError, malformed
+from resolver.protocols.otlp.status import ExportError, incomplete, refusal
 from resolver.server.options import ServerOptions
+from resolver.server.otlp.compression import Decompressor
+from resolver.server.otlp.grpc_reader import UNREAD_BYTES_PER_CALL, Reader
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.otlp.upstream import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 from resolver.server.transports.grpcio import STATUS_CODES, Context, shared_settings
 
-_READS_AT_ONCE = 4
-_TURN = 0.25
-_UNREAD_BYTES_PER_CALL = 512 * 1024
+_UNLIMITED = 2**31 - 1
+_GZIP_MAGIC = b"\x1f\x8b"
+_ZLIB_DEFLATE = 8
 
 
-class _Reader:
-    """gRPC gives a message's size only with the whole message, so only a few are read at once.
-
-    Flow control holds the others back at their senders.
-    """
-
-    def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(_READS_AT_ONCE)
-        self._loop = asyncio.get_running_loop()
-
-    async def read(self, context: Context) -> bytes:
-        await self._turns.acquire()
-        ended = False
-
-        def end_turn() -> None:
-            nonlocal ended
-            if not ended:
-                ended = True
-                self._turns.release()
-
-        # A slow sender reads on, but keeps no one else waiting.
-        timer = self._loop.call_later(_TURN, end_turn)
-        try:
-            request = await context.read()
-        finally:
-            timer.cancel()
-            end_turn()
-        if not isinstance(request, bytes):
-            raise malformed("the call has no request")
-        return request
-
-
-def new_otlp_server(proxy: Proxy, otlp: OtlpOptions, options: ServerOptions) -> grpc.aio.Server:
-    """It has no limit on calls, as gRPC refuses those with a status that makes senders give up."""
-    server = grpc.aio.server(
-        options=[
-            *shared_settings(options),
-            ("grpc.max_receive_message_length", otlp.max_request_bytes),
-            # The probe would widen each call's window until it holds a whole message.
-            ("grpc.http2.bdp_probe", 0),
-            ("grpc.http2.lookahead_bytes", _UNREAD_BYTES_PER_CALL),
-        ]
-    )
-    reader = _Reader()
+def new_otlp_server(
+    proxy: Proxy, decompressor: Decompressor, otlp: OtlpOptions, options: ServerOptions
+) -> grpc.aio.Server:
+    """gRPC's own limits on calls are off, so that each refusal is retryable and is counted."""
+    settings = dict(shared_settings(options)) | {
+        "grpc.server.max_pending_requests": _UNLIMITED,
+        "grpc.server.max_pending_requests_hard_limit": _UNLIMITED,
+        "grpc.max_receive_message_length": otlp.max_request_bytes,
+        # gRPC would decompress messages before they can be counted as in flight.
+        "grpc.per_message_decompression": 0,
+        # The probe would widen each call's window until it holds a whole message.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": UNREAD_BYTES_PER_CALL,
+    }
+    server = grpc.aio.server(options=list(settings.items()))
+    receiver = _Receiver(proxy, decompressor, otlp)
     server.add_generic_rpc_handlers(
         [
             grpc.method_handlers_generic_handler(
-                signal.service, {"Export": _handler(signal, reader, proxy, otlp)}
+                signal.service, {"Export": receiver.handler(signal)}
             )
             for signal in SIGNALS
         ]
@@ -74,29 +49,64 @@ def new_otlp_server(proxy: Proxy, otlp: OtlpOptions, options: ServerOptions) -> 
     return server
 
 
-def _handler(signal: Signal, reader: _Reader, proxy: Proxy, options: OtlpOptions) -> Any:
-    names, peer_is_pod = options.forwarded_headers, options.peer_is_pod
+class _Receiver:
+    def __init__(self, proxy: Proxy, decompressor: Decompressor, options: OtlpOptions) -> None:
+        self._proxy = proxy
+        self._decompressor = decompressor
+        self._options = options
+        self._reader = Reader(options.max_in_flight_bytes // options.max_request_bytes + 2)
 
-    async def export(_: object, context: Context) -> bytes:
-        peer = _address(context.peer()) if peer_is_pod else ""
+    def handler(self, signal: Signal) -> Any:
+        async def export(_: object, context: Context) -> bytes:
+            try:
+                with Reservation(self._proxy.budget) as memory:
+                    return await self._export(signal, context, memory)
+            except ExportError as error:
+                self._proxy.count_refusal(error)
+                _set_status(context, error)
+                return b""
+
+        # This is a unary method on the wire, but gRPC leaves the reading to us.
+        return grpc.stream_unary_rpc_method_handler(export)
+
+    async def _export(self, signal: Signal, context: Context, memory: Reservation) -> bytes:
+        peer = _address(context.peer()) if self._options.peer_is_pod else ""
+        names = self._options.forwarded_headers
         headers: Headers = forwarded(context.invocation_metadata() or (), names) if names else ()
         try:
-            return await proxy.export(signal, await reader.read(context), False, peer, headers)
-        except ExportError as error:
-            code, message = STATUS_CODES[error.code], str(error)
-            trailers = [(STATUS_TRAILER, error.status())]
-            if error.retry_delay is not None:
-                trailers.append((RETRY_INFO_TRAILER, error.retry_info()))
-        # Not `abort`, whose exception would keep the request in memory until the next collection.
-        context.set_code(code)
-        context.set_details(message)
-        context.set_trailing_metadata(tuple(trailers))
-        return b""
+            raw = await self._reader.read(context)
+        except CancelledError:
+            self._proxy.count_refusal(incomplete())
+            raise
+        if raw is None:
+            # If gRPC has refused the message for its size, the sender has that status already.
+            raise refusal("incomplete", 400, "the call has no request")
+        if encoding := _encoding_of(raw):
+            memory.resize(CALL_BYTES + len(raw))
+            raw = await self._decompressor.decompress(encoding, raw, memory)
+        return await self._proxy.export(signal, raw, False, peer, headers, memory)
 
-    # The same on the wire as a unary method, but gRPC leaves the reading to us.
-    return grpc.stream_unary_rpc_method_handler(export)
+
+def _set_status(context: Context, error: ExportError) -> None:
+    """The exception of `abort` would keep the request in memory until the next collection."""
+    trailers = [(STATUS_TRAILER, error.status())]
+    if error.retry_delay is not None:
+        trailers.append((RETRY_INFO_TRAILER, error.retry_info()))
+    context.set_code(STATUS_CODES[error.code])
+    context.set_details(str(error))
+    context.set_trailing_metadata(tuple(trailers))
+
+
+def _encoding_of(message: bytes) -> str:
+    """grpcio does not say how a message is compressed, but no request starts as these do."""
+    if message.startswith(_GZIP_MAGIC):
+        return "gzip"
+    # A zlib stream names its method in four bits, and its first two bytes are a multiple of 31.
+    if message and message[0] & 0x0F == _ZLIB_DEFLATE and int.from_bytes(message[:2]) % 31 == 0:
+        return "deflate"
+    return ""
 
 
 def _address(peer: str) -> str:
-    """Of `ipv4:10.0.0.5:41000` or `ipv6:%5Bfd00::5%5D:41000`."""
+    """Returns the IP address in `ipv4:10.0.0.5:41000` or `ipv6:%5Bfd00::5%5D:41000`."""
     return unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")

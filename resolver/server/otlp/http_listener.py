@@ -1,37 +1,39 @@
 """Receives OTLP over HTTP."""
 
 import asyncio
+import io
 import math
 import socket
-import zlib
 from collections.abc import Awaitable, Callable
+from time import monotonic
 
 from aiohttp import web
 
-from resolver.protocols.otlp.proxy import Headers, Proxy
+from resolver.protocols.otlp.byte_budget import Reservation
+from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.replies import JSON, PROTOBUF, error_as_json, response_as_json
 from resolver.protocols.otlp.signals import SIGNALS
-from resolver.protocols.otlp.status import ExportError, malformed, too_large, unavailable
+from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded
+from resolver.server.otlp.compression import ENCODINGS, Decompressor, over_limit
+from resolver.server.otlp.grpc_reader import ARRIVAL_TIMEOUT
 from resolver.server.otlp.options import OtlpOptions
-from resolver.server.otlp.upstream import GZIP_WINDOW, forwarded
+from resolver.server.otlp.upstream import forwarded
 from resolver.server.tls import Certificates
 
 _SIGNALS = {signal.http_path: signal for signal in SIGNALS}
-# A body that stops coming must give its share of the bytes in flight back.
-_BODY_TIMEOUT = 30
-_MAX_GZIP_MEMBERS = 64
 
 
 async def start_http(
     listener: socket.socket,
     certificates: Certificates | None,
     proxy: Proxy,
+    decompressor: Decompressor,
     options: OtlpOptions,
     grace: float,
 ) -> Callable[[], Awaitable[None]]:
-    """Returns the function that drains it."""
+    """Starts the listener, and returns the function that drains it."""
+    receiver = _Receiver(proxy, decompressor, options)
     # aiohttp's own decompression would take a body that is cut short.
-    receiver = _Receiver(proxy, options)
     server = web.Server(receiver.handle, access_log=None, auto_decompress=False)
     runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
@@ -50,7 +52,8 @@ async def start_http(
 
 
 class _Receiver:
-    def __init__(self, proxy: Proxy, options: OtlpOptions) -> None:
+    def __init__(self, proxy: Proxy, decompressor: Decompressor, options: OtlpOptions) -> None:
+        self._decompressor = decompressor
         self._proxy = proxy
         self._options = options
         self._limit = options.max_request_bytes
@@ -65,71 +68,73 @@ class _Receiver:
                 raise ExportError.of_http(404, f"the paths are {', '.join(_SIGNALS)}")
             if request.method != "POST":
                 raise ExportError.of_http(405, "use POST")
-            raw = await self._body(request, content_type)
-            peer = request.remote or "" if options.peer_is_pod else ""
+            peer = (request.remote or "") if options.peer_is_pod else ""
             names = options.forwarded_headers
             headers: Headers = forwarded(request.headers.items(), names) if names else ()
-            response = await self._proxy.export(signal, raw, is_json, peer, headers)
+            with Reservation(self._proxy.budget) as memory:
+                raw = await self._body(request, content_type, memory)
+                response = await self._proxy.export(signal, raw, is_json, peer, headers, memory)
         except ExportError as error:
+            self._proxy.count_refusal(error)
             return _refusal(error, is_json)
         body = response_as_json(signal, response) if is_json else response
         return web.Response(body=body, content_type=content_type)
 
-    async def _body(self, request: web.BaseRequest, content_type: str) -> bytes:
+    async def _body(
+        self, request: web.BaseRequest, content_type: str, memory: Reservation
+    ) -> bytes:
         encoding = request.headers.get("Content-Encoding", "").lower()
-        try:
-            if content_type not in (JSON, PROTOBUF):
-                raise ExportError.of_http(415, f"Content-Type must be {PROTOBUF} or {JSON}")
-            if encoding not in ("", "identity", "gzip"):
-                raise ExportError.of_http(415, "Content-Encoding must be gzip or absent")
-            self._require_fit(request.content_length or 0)
-            content = request.content
-            raw = content.read_nowait() if content.is_eof() else await self._receive(request)
-            self._require_fit(len(raw))
-            return self._inflate(raw) if encoding == "gzip" else raw
-        except ExportError as error:
-            self._proxy.count_refusal(error)
-            raise
+        if content_type not in (JSON, PROTOBUF):
+            raise malformed(f"Content-Type must be {PROTOBUF} or {JSON}", 415)
+        if encoding not in ENCODINGS and encoding not in ("", "identity"):
+            raise malformed(f"Content-Encoding must be absent, or {', '.join(ENCODINGS)}", 415)
+        self._require_fit(request.content_length or 0)
+        content = request.content
+        raw = content.read_nowait() if content.is_eof() else await self._receive(request, memory)
+        self._require_fit(len(raw))
+        if encoding not in ENCODINGS:
+            return raw
+        memory.resize(CALL_BYTES + len(raw))
+        return await self._decompressor.decompress(encoding, raw, memory)
 
-    async def _receive(self, request: web.BaseRequest) -> bytes:
-        chunks, size = [], 0
+    async def _receive(self, request: web.BaseRequest, memory: Reservation) -> bytes:
+        """Reads a body that is still arriving, which the budget may stop to make room."""
+        budget, deadline = self._proxy.budget, asyncio.timeout(ARRIVAL_TIMEOUT)
+        memory.resize(CALL_BYTES)
+
+        def stop() -> None:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+        budget.arriving[memory] = monotonic(), stop
         self.arriving.add(arrived := asyncio.get_running_loop().create_future())
         try:
-            if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            async with asyncio.timeout(_BODY_TIMEOUT):
-                while chunk := await request.content.readany():
-                    self._require_fit(size + len(chunk))
-                    self._proxy.admit(len(chunk))
-                    size += len(chunk)
-                    chunks.append(chunk)
+            async with deadline:
+                return await self._read(request, memory)
         except (OSError, web.RequestPayloadError):
-            raise unavailable("the body did not arrive whole") from None
+            if memory in budget.arriving:
+                raise incomplete() from None
+            raise overloaded("too many requests are arriving slowly") from None
         finally:
-            self._proxy.in_flight -= size
+            budget.arriving.pop(memory, None)
             self.arriving.remove(arrived)
             arrived.set_result(None)
-        return b"".join(chunks)
 
-    def _inflate(self, packed: bytes) -> bytes:
-        members, size = [], 0
-        for _ in range(_MAX_GZIP_MEMBERS):
-            inflater = zlib.decompressobj(GZIP_WINDOW)
-            try:
-                members.append(inflater.decompress(packed, self._limit - size + 1))
-            except zlib.error:
-                raise malformed("the body is not gzip") from None
-            size += len(members[-1])
+    async def _read(self, request: web.BaseRequest, memory: Reservation) -> bytes:
+        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        # A list of chunks would take many times the size of a body that comes byte by byte.
+        body = io.BytesIO()
+        while chunk := await request.content.readany():
+            size = body.tell() + len(chunk)
             self._require_fit(size)
-            if not inflater.eof:
-                raise malformed("the gzip body is cut short")
-            if not (packed := inflater.unused_data):
-                return b"".join(members)
-        raise malformed(f"the gzip body has over {_MAX_GZIP_MEMBERS} members")
+            memory.resize(CALL_BYTES + size)
+            body.write(chunk)
+        return body.getvalue()
 
     def _require_fit(self, size: int) -> None:
         if size > self._limit:
-            raise too_large(f"the request is over the limit of {self._limit} bytes")
+            raise over_limit(self._limit)
 
 
 def _refusal(error: ExportError, is_json: bool) -> web.Response:

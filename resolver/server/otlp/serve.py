@@ -9,6 +9,7 @@ from functools import partial
 from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.proxy import Proxy
 from resolver.server.options import ServerOptions
+from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.grpc_listener import new_otlp_server
 from resolver.server.otlp.http_listener import start_http
 from resolver.server.otlp.options import OtlpOptions
@@ -34,22 +35,24 @@ async def serve_otlp(
         max_growth=otlp.max_request_bytes,
         max_in_flight=otlp.max_in_flight_bytes,
     )
+    decompressor = Decompressor(otlp.max_request_bytes)
     # Waits for pods have been released by then, so only upstream can keep a request open.
     grace = otlp.upstream.timeout + 1
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
         if otlp.grpc_listen:
-            server = new_otlp_server(proxy, otlp, options)
+            server = new_otlp_server(proxy, decompressor, otlp, options)
             address = listen(server, otlp.grpc_listen, "--otlp-listen", certificates)
             await server.start()
             stops.append(partial(server.stop, grace))
             log.info("OTLP over gRPC on %s", address)
         if otlp.http_listen:
             listener = otlp.http_listen.bind("--otlp-http-listen")
-            stops.append(await start_http(listener, certificates, proxy, otlp, grace))
+            stops.append(await start_http(listener, certificates, proxy, decompressor, otlp, grace))
             address = otlp.http_listen._replace(port=listener.getsockname()[1])
             log.info("OTLP over HTTP on %s", address)
         yield
     finally:
         await asyncio.gather(*[stop() for stop in stops])
+        decompressor.close()
         await upstream.close()

@@ -19,7 +19,7 @@ from resolver.protocols.handlers import MAX_MESSAGE_BYTES
 from resolver.protocols.otlp.proxy import Headers, Upstream
 from resolver.protocols.otlp.replies import JSON, PROTOBUF, read_error_message, read_response
 from resolver.protocols.otlp.signals import SIGNALS, Signal
-from resolver.protocols.otlp.status import ExportError, retry_delay_in, unavailable
+from resolver.protocols.otlp.status import ExportError, retry_delay_in
 from resolver.server.otlp.options import UpstreamOptions
 
 STATUS_TRAILER = "grpc-status-details-bin"
@@ -105,7 +105,7 @@ class _Grpc:
         connected = self._channel.get_state() is grpc.ChannelConnectivity.READY
         trailers: dict[str, Any] = dict(tuple(error.trailing_metadata() or ()))
         if code is grpc.StatusCode.UNAVAILABLE and not (connected or trailers):
-            return unavailable(_UNREACHABLE)
+            return ExportError.of_http(503, _UNREACHABLE)
         delay = retry_delay_in(trailers.get(STATUS_TRAILER, b""), trailers.get(RETRY_INFO_TRAILER))
         return ExportError.of_grpc(code.value[0], message, delay)
 
@@ -150,7 +150,7 @@ class _Http:
             self._failures.note(str(error))
             # aiohttp's frames refer to the error, and that cycle would keep the body in memory.
             traceback.clear_frames(error.__traceback__)
-            raise unavailable(_UNREACHABLE) from None
+            raise ExportError.of_http(503, _UNREACHABLE) from None
         if 200 <= response.status < 300:
             return read_response(signal, response.content_type, reply) if reply else b""
         raise self._failure(response, reply)

@@ -1,5 +1,6 @@
 import pytest
 
+from resolver.protocols.otlp import json_outline, json_parts, protobuf_parts
 from tests.protocols.otlp.wire import Proxied, Sink
 
 
@@ -24,6 +25,19 @@ def pipelines(_pipelines):
         sink.script.clear()
         sink.received.queue.clear()
     return _pipelines
+
+
+@pytest.fixture(scope="class", params=["whole", "in runs", "outlined"])
+def any_part_size(request):
+    """Makes small requests take the paths of large ones, in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param != "whole":
+            patch.setattr(json_outline, "MAX_RUN_BYTES", 48)
+            patch.setattr(protobuf_parts, "MAX_RUN_FIELDS", 2)
+        if request.param == "outlined":
+            patch.setattr(json_parts, "MAX_WHOLE_BYTES", 48)
+            patch.setattr(protobuf_parts, "MAX_RUN_BYTES", 16)
+        yield
 
 
 @pytest.fixture(params=["grpc", "http"])

@@ -3,6 +3,7 @@
 import asyncio
 
 from resolver.protocols.backend import Backend
+from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import Proxy
 from resolver.protocols.otlp.signals import SIGNALS
 from tests.protocols.otlp.messages import REQUESTS, attributes, from_json, to_json, traces
@@ -25,11 +26,15 @@ class Inline:
         return body
 
     def raw(self, body, signal="traces", peer=""):
-        return asyncio.run(self.proxy.export(_SIGNALS[signal], body, self.as_json, peer, ()))
+        return asyncio.run(self._export(body, signal, peer))
+
+    async def _export(self, body, signal, peer):
+        with Reservation(self.proxy.budget) as memory:
+            return await self.proxy.export(_SIGNALS[signal], body, self.as_json, peer, (), memory)
 
     async def export(self, request, signal="traces", peer=""):
         body = to_json(request) if self.as_json else request.SerializeToString()
-        sent = await self.proxy.export(_SIGNALS[signal], body, self.as_json, peer, ())
+        sent = await self._export(body, signal, peer)
         if self.as_json and self.takes_json:
             return from_json(signal, sent)
         return REQUESTS[signal].FromString(sent)

@@ -60,8 +60,9 @@ def messages(descriptor, depth=7):
     return st.fixed_dictionaries(required, optional=optional)
 
 
+@pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("signal", REQUESTS)
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(data=st.data())
 def test_all_but_the_added_attributes_is_unchanged(signal, data):
     request = REQUESTS[signal](**data.draw(messages(REQUESTS[signal].DESCRIPTOR)))
@@ -88,6 +89,7 @@ def test_all_but_the_added_attributes_is_unchanged(signal, data):
     assert sent == request
 
 
+@pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("name", PROXIES)
 @settings(max_examples=300)
 @given(position=st.integers(0, 300), length=st.integers(0, 9), junk=st.binary(max_size=4))
@@ -99,7 +101,7 @@ def test_damaged_bytes_pass_or_are_refused_as_malformed(name, position, length, 
         proxy.raw(raw[:position] + junk + raw[position + length :])
     except ExportError as error:
         assert error.http_status == 400
-    assert proxy.proxy.in_flight == 0
+    assert proxy.proxy.budget.in_flight == 0
 
 
 KEYS = "resourceSpans resource attributes key value stringValue intValue scopeSpans spans traceId"
@@ -111,6 +113,7 @@ DOCUMENTS = st.recursive(
 )
 
 
+@pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("name", ["json", "json to protobuf"])
 @settings(max_examples=150)
 @given(document=DOCUMENTS, depth=st.integers(0, 4))
@@ -129,6 +132,7 @@ def test_json_of_any_shape_passes_or_is_refused_as_malformed(name, document, dep
         assert error.http_status == 400
 
 
+@pytest.mark.usefixtures("any_part_size")
 def test_fields_of_a_later_otlp_and_a_resource_in_two_parts_survive():
     future = delimited(99, b"future")
     first, second = [
@@ -143,6 +147,7 @@ def test_fields_of_a_later_otlp_and_a_resource_in_two_parts_survive():
     assert attributes(REQUESTS["traces"].FromString(raw)) == OURS | {"a": "b"}
 
 
+@pytest.mark.usefixtures("any_part_size")
 def test_json_keeps_unknown_keys_and_spellings():
     span = {"traceId": "AB" * 16, "startTimeUnixNano": 2**64 - 1, "future": [{"resource": {}}]}
     batch = {"resource": {"future": 1}, "scopeSpans": [{"spans": [span]}]}

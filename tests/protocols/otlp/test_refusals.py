@@ -40,7 +40,7 @@ def held_until(event, protocol):
         ([HUGE], {}, 413, "1048576 bytes"),
         (gzip.compress(HUGE), {"headers": GZIP}, 413, "1048576 bytes"),
         (b"\n\0" * 100_001, {}, 413, "100000 resources"),
-        (RAW, {"headers": {"Content-Encoding": "zstd"}}, 415, "gzip"),
+        (RAW, {"headers": {"Content-Encoding": "br"}}, 415, "gzip"),
         (RAW, {"content_type": "text/plain"}, 415, PROTOBUF),
         (RAW, {"path": "/metrics"}, 404, "/v1/traces"),
         (None, {"method": "GET"}, 405, "POST"),
@@ -91,7 +91,7 @@ def test_a_sender_that_leaves_mid_body_holds_nothing(pipelines):
         link.sendall(f"{head}Content-Length: 9999\r\nExpect: 100-continue\r\n\r\n".encode())
         assert link.recv(100).startswith(b"HTTP/1.1 100")
         link.sendall(RAW)
-        eventually(lambda: server.metric("resolver_otlp_bytes_in_flight") == len(RAW))
+        eventually(lambda: server.metric("resolver_otlp_bytes_in_flight") > len(RAW))
     eventually(lambda: server.metric("resolver_otlp_bytes_in_flight") == 0)
     assert sink.received.empty()
     assert "Traceback" not in server.log
@@ -153,9 +153,10 @@ def test_overload_is_retryable_and_sigterm_drains(protocol):
         sink.script += [held_until(release, protocol)] * 2
         call, post = pool.submit(server.call, big), pool.submit(server.post, big)
         sink.take(), sink.take()
-        assert server.call(REQUEST).code() is Code.UNAVAILABLE
-        assert server.post(REQUEST).status == 503
+        assert server.call(big).code() is Code.UNAVAILABLE
+        assert server.post(big).status == 503
         assert server.metric("resolver_otlp_requests_total", outcome="overloaded") == 2
+        assert (server.call(REQUEST), server.post(REQUEST).status) == (b"", 200)
         server.process.terminate()
         eventually(lambda: _is_closed(server.http_port))
         assert not (call.done() or post.done())

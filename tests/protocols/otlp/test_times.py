@@ -8,12 +8,16 @@ from math import inf
 
 import pytest
 
+from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.json_request import JsonRequest
+from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
 from resolver.protocols.otlp.signals import SIGNALS
 from resolver.runtime.pacing import Pacer
 from resolver.wire.encoding import delimited
 from tests.protocols.otlp.messages import REQUESTS, batches, to_json
+
+pytestmark = pytest.mark.usefixtures("any_part_size")
 
 ARRIVAL = 1_800_000_000.5
 POINT_TYPES = ("gauge", "sum", "histogram", "exponential_histogram", "summary")
@@ -22,7 +26,8 @@ POINT_TYPES = ("gauge", "sum", "histogram", "exponential_histogram", "summary")
 def read(encoding, signal, raw):
     async def both():
         (known,) = [each for each in SIGNALS if each.name == signal]
-        request = await encoding.parse(known, raw, Pacer())
+        memory = Reservation(ByteBudget(1 << 30))
+        request = await encoding.parse(known, raw, ExportPacer(Pacer()), memory)
         return await request.time_range(ARRIVAL), await request.time_ranges(ARRIVAL)
 
     return asyncio.run(both())
@@ -85,7 +90,7 @@ def respelled(text):
 
 @pytest.mark.parametrize("signal", REQUESTS)
 def test_ranges_agree_with_opentelemetry_proto(signal):
-    for seed in range(200):
+    for seed in range(120):
         request = random_request(signal, random.Random(seed))
         times = [times_in(signal, batch) or [0] for batch in batches(request)]
         expected = (

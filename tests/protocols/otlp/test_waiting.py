@@ -51,7 +51,7 @@ def test_the_first_batches_get_what_later_ones_do(resource):
         later = proxy.enrich(resource)
         assert attributes(sent) == later
     assert later["k8s.workload.name"] == "report"
-    assert proxy.proxy.in_flight == 0
+    assert proxy.proxy.budget.in_flight == 0
 
 
 def test_a_key_that_never_resolves_is_waited_for_once():
