@@ -8,10 +8,10 @@ import logging
 from resolver.cli.declared import add_options, read_options
 from resolver.cli.environment import read_environment
 from resolver.cli.logs import log_as_server
-from resolver.cli.otlp_options import add_otlp_options, otlp_options
 from resolver.cli.source_options import add_source_options, load_files, names_files
 from resolver.core.errors import InputError
 from resolver.server.options import Address, BehaviourOptions, ListenerOptions, ServerOptions
+from resolver.server.otlp.options import OtlpOptions
 from resolver.sources.kube.targets import find_targets
 
 _DEMO_KEYS = "10.8.0.11 10.8.0.21 10.8.0.31 192.0.2.1:9100"
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_source_options(parser)
     add_options(parser.add_argument_group("listeners"), ListenerOptions)
-    add_otlp_options(parser)
+    add_options(parser.add_argument_group("OTLP proxy"), OtlpOptions, "otlp_")
     add_options(parser.add_argument_group("behaviour"), BehaviourOptions)
     read_environment(action for action in parser._actions if action.dest != "help")
 
@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     gc.disable()
     options = read_options(ServerOptions, args)
     log_as_server(options.log_format, options.log_level)
-    otlp = otlp_options(args, options.security)
+    otlp = read_options(OtlpOptions, args, "otlp_")
+    otlp.check_listeners(options.security)
 
     def on_ready(address: Address) -> None:
         log.info("ready on %s", address)

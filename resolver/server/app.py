@@ -49,7 +49,7 @@ class App:
     def __init__(
         self,
         options: ServerOptions,
-        otlp: OtlpOptions | None,
+        otlp: OtlpOptions,
         rules: Rules,
         source: Store | Targets,
     ) -> None:
@@ -98,7 +98,7 @@ class App:
             await checker.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
             await server.start()
             stack.push_async_callback(server.stop, _STOP_GRACE)
-            if self._otlp:
+            if self._otlp.listeners:
                 from resolver.server.otlp.serve import serve_otlp
 
                 await stack.enter_async_context(

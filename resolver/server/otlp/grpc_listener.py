@@ -13,8 +13,8 @@ from resolver.protocols.otlp.status import ExportError, incomplete, refusal
 from resolver.server.options import ServerOptions
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.grpc_reader import UNREAD_BYTES_PER_CALL, Reader
+from resolver.server.otlp.headers import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 from resolver.server.otlp.options import OtlpOptions
-from resolver.server.otlp.upstream import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 from resolver.server.transports.grpcio import STATUS_CODES, Context, shared_settings
 
 _UNLIMITED = 2**31 - 1
@@ -71,7 +71,7 @@ class _Receiver:
 
     async def _export(self, signal: Signal, context: Context, memory: Reservation) -> bytes:
         peer = _address(context.peer()) if self._options.peer_is_pod else ""
-        names = self._options.forwarded_headers
+        names = self._options.forwarded_names
         headers: Headers = forwarded(context.invocation_metadata() or (), names) if names else ()
         try:
             raw = await self._reader.read(context)

@@ -16,8 +16,8 @@ from resolver.protocols.otlp.signals import SIGNALS
 from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded
 from resolver.server.otlp.compression import ENCODINGS, Decompressor, over_limit
 from resolver.server.otlp.grpc_reader import ARRIVAL_TIMEOUT
+from resolver.server.otlp.headers import forwarded
 from resolver.server.otlp.options import OtlpOptions
-from resolver.server.otlp.upstream import forwarded
 from resolver.server.tls import Certificates
 
 _SIGNALS = {signal.http_path: signal for signal in SIGNALS}
@@ -69,7 +69,7 @@ class _Receiver:
             if request.method != "POST":
                 raise ExportError.of_http(405, "use POST")
             peer = (request.remote or "") if options.peer_is_pod else ""
-            names = options.forwarded_headers
+            names = options.forwarded_names
             headers: Headers = forwarded(request.headers.items(), names) if names else ()
             with Reservation(self._proxy.budget) as memory:
                 raw = await self._body(request, content_type, memory)

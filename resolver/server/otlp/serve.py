@@ -13,7 +13,7 @@ from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.grpc_listener import new_otlp_server
 from resolver.server.otlp.http_listener import start_http
 from resolver.server.otlp.options import OtlpOptions
-from resolver.server.otlp.upstream import open_upstream
+from resolver.server.otlp.upstream import ReconnectingUpstream
 from resolver.server.tls import Certificates
 from resolver.server.transports.grpcio import listen
 
@@ -27,7 +27,7 @@ async def serve_otlp(
     certificates: Certificates | None,
     backend: Backend,
 ) -> AsyncIterator[None]:
-    upstream = open_upstream(otlp.upstream)
+    upstream = ReconnectingUpstream(otlp)
     proxy = Proxy(
         backend,
         upstream,
@@ -37,12 +37,12 @@ async def serve_otlp(
     )
     decompressor = Decompressor(otlp.max_request_bytes)
     # Waits for pods have been released by then, so only upstream can keep a request open.
-    grace = otlp.upstream.timeout + 1
+    grace = otlp.upstream_timeout + 1
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
-        if otlp.grpc_listen:
+        if otlp.listen:
             server = new_otlp_server(proxy, decompressor, otlp, options)
-            address = listen(server, otlp.grpc_listen, "--otlp-listen", certificates)
+            address = listen(server, otlp.listen, "--otlp-listen", certificates)
             await server.start()
             stops.append(partial(server.stop, grace))
             log.info("OTLP over gRPC on %s", address)

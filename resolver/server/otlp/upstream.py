@@ -1,193 +1,86 @@
-"""Sends exports on, over gRPC or HTTP."""
+"""Sends exports on, and reconnects when upstream falls silent or its certificates change."""
 
 import asyncio
 import logging
-import ssl
-import time
-import traceback
-import zlib
-from collections.abc import Collection, Iterable
-from email.utils import parsedate_to_datetime
-from typing import Any
-
-import aiohttp
-import grpc
-from yarl import URL
+from time import monotonic
 
 from resolver.core.errors import InputError
-from resolver.protocols.handlers import MAX_MESSAGE_BYTES
 from resolver.protocols.otlp.proxy import Headers, Upstream
-from resolver.protocols.otlp.replies import JSON, PROTOBUF, read_error_message, read_response
-from resolver.protocols.otlp.signals import SIGNALS, Signal
-from resolver.protocols.otlp.status import ExportError, retry_delay_in
-from resolver.server.otlp.options import UpstreamOptions
+from resolver.protocols.otlp.signals import Signal
+from resolver.protocols.otlp.status import ExportError
+from resolver.server.otlp.grpc_upstream import GrpcUpstream
+from resolver.server.otlp.http_upstream import HttpUpstream
+from resolver.server.otlp.options import OtlpOptions
+from resolver.server.otlp.upstream_route import ThrottledLog, find_proxy, load_tls
+from resolver.wire.status import Code
 
-STATUS_TRAILER = "grpc-status-details-bin"
-RETRY_INFO_TRAILER = "google.rpc.retryinfo-bin"
-"""The only place where the Python SDK looks for a retry delay."""
-GZIP_WINDOW = 16 + zlib.MAX_WBITS
-
-# The cause goes to the log only, as it names addresses inside the cluster.
-_UNREACHABLE = "the upstream cannot be reached"
-_LOG_INTERVAL = 30
+_RELOAD_INTERVAL = 1.0
+_SILENT_AFTER = 1.0
 
 log = logging.getLogger(__name__)
 
 
-def open_upstream(options: UpstreamOptions) -> Upstream:
-    context = _tls_context(options) if options.url.scheme == "https" else None
-    return _Grpc(options) if options.protocol == "grpc" else _Http(options, context)
+class ReconnectingUpstream:
+    """An `Upstream` that takes new connections once an export has gone unanswered.
 
+    Keepalive pings would find a dead connection too, but gRPC servers by default hang up on a
+    client that pings more often than every five minutes.
+    """
 
-def forwarded(headers: Iterable[Any], names: Collection[str]) -> Headers:
-    """Those of a sender's headers that are listed, and that both protocols can carry."""
-    return [
-        (name.lower(), value)
-        for name, value in headers
-        if name.lower() in names and value.isascii() and value.isprintable()
-    ]
-
-
-class _FailureLog:
-    def __init__(self) -> None:
-        self._quiet_until = 0.0
-
-    def note(self, cause: str) -> None:
-        if (now := time.monotonic()) >= self._quiet_until:
-            self._quiet_until = now + _LOG_INTERVAL
-            log.warning("the OTLP upstream failed: %s", cause)
-
-
-class _Grpc:
-    takes_json = False
-
-    def __init__(self, options: UpstreamOptions) -> None:
+    def __init__(self, options: OtlpOptions) -> None:
         self._options = options
-        self._failures = _FailureLog()
-        url, secure = options.url, options.url.scheme == "https"
-        default_port = "" if url.port else ":443" if secure else ":80"
-        target = f"dns:///{url.netloc.removesuffix(':')}{default_port}"
-        settings = [
-            ("grpc.lb_policy_name", "round_robin"),
-            # By default an upstream that is back could go unused for two minutes.
-            ("grpc.max_reconnect_backoff_ms", 2000),
-            ("grpc.enable_retries", 0),
-            ("grpc.enable_http_proxy", 0),
-        ]
-        compression = grpc.Compression.Gzip if options.gzip else None
-        if secure:
-            files = (options.ca, options.key, options.cert)
-            credentials = grpc.ssl_channel_credentials(
-                *[path.read_bytes() if path else None for path in files]
-            )
-            self._channel = grpc.aio.secure_channel(target, credentials, settings, compression)
-        else:
-            self._channel = grpc.aio.insecure_channel(target, settings, compression)
-        self._calls: dict[str, Any] = {
-            signal.name: self._channel.unary_unary(f"/{signal.service}/Export")
-            for signal in SIGNALS
-        }
+        self._proxy = find_proxy(options)
+        self._tls = load_tls(options) if options.url.scheme == "https" else None
+        self._next_reload = 0.0
+        self._failures = ThrottledLog("the OTLP upstream failed")
+        self._bad_files = ThrottledLog("keeping the old certificates for the OTLP upstream")
+        self._current = self._connect()
+        self._retired: dict[Upstream, asyncio.Task[None]] = {}
+        self.takes_json = self._current.takes_json
 
     async def send(self, signal: Signal, body: bytes, is_json: bool, headers: Headers) -> bytes:
-        options = self._options
-        metadata = (*options.headers, *headers)
+        started = monotonic()
+        if self._tls and started >= self._next_reload:
+            self._next_reload = started + _RELOAD_INTERVAL
+            self._reload()
+        used = self._current
         try:
-            response: bytes = await self._calls[signal.name](
-                body, timeout=options.timeout, metadata=metadata
-            )
-        except grpc.aio.AioRpcError as error:
-            raise self._failure(error) from None
-        return response
-
-    def _failure(self, error: grpc.aio.AioRpcError) -> ExportError:
-        code, message = error.code(), error.details() or ""
-        self._failures.note(f"{code.name}: {message}")
-        connected = self._channel.get_state() is grpc.ChannelConnectivity.READY
-        trailers: dict[str, Any] = dict(tuple(error.trailing_metadata() or ()))
-        if code is grpc.StatusCode.UNAVAILABLE and not (connected or trailers):
-            return ExportError.of_http(503, _UNREACHABLE)
-        delay = retry_delay_in(trailers.get(STATUS_TRAILER, b""), trailers.get(RETRY_INFO_TRAILER))
-        return ExportError.of_grpc(code.value[0], message, delay)
+            return await used.send(signal, body, is_json, headers)
+        except (ExportError, asyncio.CancelledError) as error:
+            # A sender may give up before our own timeout, which cancels this call.
+            unanswered = not isinstance(error, ExportError) or error.code == Code.DEADLINE_EXCEEDED
+            long_enough = min(_SILENT_AFTER, self._options.upstream_timeout / 2)
+            if unanswered and used is self._current and monotonic() - started >= long_enough:
+                self._reconnect()
+            raise
 
     async def close(self) -> None:
-        await self._channel.close(None)
+        retired = dict(self._retired)
+        for task in retired.values():
+            task.cancel()
+        await asyncio.gather(*[each.close() for each in (self._current, *retired)])
 
+    def _connect(self) -> Upstream:
+        kind = GrpcUpstream if self._options.upstream_protocol == "grpc" else HttpUpstream
+        return kind(self._options, self._tls, self._proxy, self._failures)
 
-class _Http:
-    takes_json = True
-
-    def __init__(self, options: UpstreamOptions, context: ssl.SSLContext | None) -> None:
-        self._options = options
-        self._failures = _FailureLog()
-        base = options.url.geturl().rstrip("/")
-        self._urls = {signal.name: URL(base + signal.http_path) for signal in SIGNALS}
-        self._headers = [*options.headers, *[("Content-Encoding", "gzip")] * options.gzip]
-        self._session = aiohttp.ClientSession(
-            # The bytes in flight bound the connections.
-            connector=aiohttp.TCPConnector(limit=0, ssl=context or True),
-            timeout=aiohttp.ClientTimeout(total=options.timeout),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-
-    async def send(self, signal: Signal, body: bytes, is_json: bool, headers: Headers) -> bytes:
-        if self._options.gzip:
-            body = await asyncio.to_thread(zlib.compress, body, zlib.Z_BEST_SPEED, GZIP_WINDOW)
+    def _reload(self) -> None:
+        """A half-written or mismatched set of files leaves the last good one in use."""
         try:
-            async with self._session.post(
-                self._urls[signal.name],
-                data=body,
-                headers=[("Content-Type", JSON if is_json else PROTOBUF), *self._headers, *headers],
-                # A redirect would take our headers to whoever it names.
-                allow_redirects=False,
-            ) as response:
-                reply = b""
-                while len(reply) < MAX_MESSAGE_BYTES and (more := await response.content.readany()):
-                    reply += more
-        except TimeoutError:
-            self._failures.note("no answer in time")
-            raise ExportError.of_http(504, "the upstream did not answer in time") from None
-        except aiohttp.ClientError as error:
-            self._failures.note(str(error))
-            # aiohttp's frames refer to the error, and that cycle would keep the body in memory.
-            traceback.clear_frames(error.__traceback__)
-            raise ExportError.of_http(503, _UNREACHABLE) from None
-        if 200 <= response.status < 300:
-            return read_response(signal, response.content_type, reply) if reply else b""
-        raise self._failure(response, reply)
+            tls = load_tls(self._options, self._tls)
+        except InputError as error:
+            self._bad_files.warn(error)
+            return
+        if tls is not self._tls:
+            self._tls = tls
+            self._reconnect()
+            log.info("loaded the new certificates for the OTLP upstream")
 
-    def _failure(self, response: aiohttp.ClientResponse, reply: bytes) -> ExportError:
-        status = response.status
-        message = read_error_message(response.content_type, reply)
-        delay = _seconds(response.headers.get("Retry-After", ""))
-        error = ExportError.of_http(
-            status if status >= 400 else 502, message or f"the upstream answered {status}", delay
-        )
-        self._failures.note(f"HTTP {status}: {error}")
-        return error
+    def _reconnect(self) -> None:
+        old, self._current = self._current, self._connect()
+        self._retired[old] = asyncio.create_task(self._close_when_done(old))
 
-    async def close(self) -> None:
-        await self._session.close()
-
-
-def _seconds(retry_after: str) -> float | None:
-    try:
-        if retry_after.isdecimal():
-            return float(retry_after)
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return None
-
-
-def _tls_context(options: UpstreamOptions) -> ssl.SSLContext:
-    """Also checks the files for gRPC, which would only fail each call."""
-    try:
-        context = ssl.create_default_context(cafile=options.ca)
-    except OSError:
-        raise InputError(f"{options.ca} is not a readable file of PEM certificates") from None
-    if options.cert:
-        try:
-            context.load_cert_chain(options.cert, options.key, password="")
-        except OSError:
-            problem = "are not a readable PEM certificate and its own unencrypted key"
-            raise InputError(f"{options.cert} and {options.key} {problem}") from None
-    return context
+    async def _close_when_done(self, old: Upstream) -> None:
+        await asyncio.sleep(self._options.upstream_timeout + 1)
+        await old.close()
+        del self._retired[old]

@@ -55,7 +55,9 @@ class Sink:
             self.received.put(Received(request, dict(context.invocation_metadata()), signal))
             return self.script.pop(0)(context) if self.script else b""
 
-        server = grpc.server(ThreadPoolExecutor(8))
+        server = grpc.server(
+            ThreadPoolExecutor(8), options=[("grpc.max_receive_message_length", -1)]
+        )
         for signal, service in SERVICES.items():
             methods = {"Export": grpc.unary_unary_rpc_method_handler(partial(export, signal))}
             server.add_generic_rpc_handlers(
