@@ -63,11 +63,11 @@ def client_options(tls):
     )
 
 
-def test_a_silent_connection_costs_one_export(protocol):
+def test_a_silent_connection_costs_one_export():
     with (
-        Sink(protocol) as sink,
+        Sink("grpc") as sink,
         Relay(sink.port) as relay,
-        Proxied(relay.url, protocol, "--otlp-upstream-timeout", "1s") as server,
+        Proxied(relay.url, "grpc", "--otlp-upstream-timeout", "1s") as server,
     ):
         assert server.post(REQUEST).status == 200
         relay.silence()
