@@ -3,32 +3,33 @@
 import asyncio
 import contextlib
 import logging
+import resource
 import signal
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
-
-import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from resolver.core.records import Pod
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store import Store
 from resolver.protocols.backend import Backend
+from resolver.protocols.handlers import Method
 from resolver.protocols.mesh import envoy, mixer
 from resolver.protocols.native import inspection
 from resolver.protocols.native.lookups import Native
 from resolver.protocols.pod_info import PodInfo
 from resolver.protocols.watch import service as watch
+from resolver.runtime.pacing import JobGroup
+from resolver.server import reflection
 from resolver.server.admin import serve_admin
+from resolver.server.dispatcher import Dispatcher
 from resolver.server.garbage import manage_gc
-from resolver.server.latency import Latency
+from resolver.server.health import HEALTH_SERVICE, Health
 from resolver.server.options import Address, ServerOptions
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
-from resolver.server.transports.grpcio import add_methods, listen, new_server
+from resolver.server.transports.grpcio import GrpcioListener
 from resolver.sources.kube.feed import Timing
 from resolver.sources.kube.fleet import Fleet
 from resolver.sources.kube.targets import Targets
@@ -55,7 +56,6 @@ class App:
     ) -> None:
         self._otlp = otlp
         self._options = options
-        self._latencies: dict[str, Latency] = {}
         self._fleet: Fleet | None = None
         self._resolver = Resolver([source]) if isinstance(source, Store) else Resolver(ready=False)
         self._backend = Backend(self._resolver)
@@ -64,6 +64,10 @@ class App:
             self._fleet = Fleet(self._resolver, rules, source, timing, self._backend.pacer)
         self._resolver.declared_name = options.cluster_name
         self._pod_info = PodInfo(self._backend) if options.pod_info_metric else None
+        self._health = Health([_SERVICE])
+        self._dispatcher = Dispatcher(self._methods(), self._backend, options.max_concurrent_calls)
+        self._certificates = Certificates.of(options.security)
+        self._scrapes = JobGroup(self._backend.pacer)
         self._listening = False
         self._stopping = asyncio.Event()
         self._state_changed = asyncio.Event()
@@ -79,25 +83,26 @@ class App:
         """Returns after SIGTERM or SIGINT. If any part fails, all stop and the error is raised."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
-        options = self._options
-        certificates = Certificates.of(options.security)
+        _raise_open_file_limit()
+        options, certificates = self._options, self._certificates
         admin_socket = options.admin_listen.bind("--admin-listen")
-        server, checker = self._build_server()
-        address = listen(server, options.listen, "--listen", certificates)
+        listener = GrpcioListener(self._dispatcher, options, certificates)
         async with contextlib.AsyncExitStack() as stack:
             tasks = [
                 asyncio.create_task(manage_gc(self._resolver)),
                 asyncio.create_task(self._await_stop()),
+                asyncio.create_task(listener.connections.watch()),
             ]
+            if certificates:
+                tasks.append(asyncio.create_task(certificates.warn_of_expiry()))
             if self._fleet:
                 tasks.append(asyncio.create_task(self._fleet.run()))
             stack.push_async_callback(_cancel, tasks)
             await stack.enter_async_context(
-                serve_admin(admin_socket, self._why_not_ready, self._scrape)
+                serve_admin(admin_socket, self._why_not_ready, self._scrape, self._backend.stats)
             )
-            await checker.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
-            await server.start()
-            stack.push_async_callback(server.stop, _STOP_GRACE)
+            await listener.server.start()
+            stack.push_async_callback(listener.server.stop, _STOP_GRACE)
             if self._otlp.listeners:
                 from resolver.server.otlp.serve import serve_otlp
 
@@ -107,31 +112,23 @@ class App:
             stack.callback(self._backend.waiters.release)
             self._listening = True
             tasks.append(
-                asyncio.create_task(self._publish_health(checker, lambda: on_ready(address)))
+                asyncio.create_task(self._publish_health(lambda: on_ready(listener.address)))
             )
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
 
-    def _build_server(self) -> tuple[grpc.aio.Server, health.aio.HealthServicer]:
+    def _methods(self) -> list[Method]:
         backend = self._backend
-        server = new_server(self._options)
-        self._latencies = add_methods(
-            server,
-            [
-                *Native(backend).methods(),
-                *watch.methods(backend),
-                *inspection.methods(backend),
-                *envoy.methods(backend),
-                *mixer.methods(backend),
-            ],
-            backend.pacer,
-        )
-        checker = health.aio.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-        services = (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
-        reflection.enable_server_reflection(services, server)
-        return server, checker
+        return [
+            *Native(backend).methods(),
+            *watch.methods(backend),
+            *inspection.methods(backend),
+            *envoy.methods(backend),
+            *mixer.methods(backend),
+            *self._health.methods(),
+            *reflection.methods([_SERVICE, HEALTH_SERVICE]),
+        ]
 
     def _stop(self) -> None:
         self._stopping.set()
@@ -150,17 +147,13 @@ class App:
             return "starting"
         return self._fleet.why_not_ready() if self._fleet and not self._resolver.ready else ""
 
-    async def _publish_health(
-        self, checker: health.aio.HealthServicer, on_ready: Callable[[], None]
-    ) -> None:
-        statuses, serving = health_pb2.HealthCheckResponse, None
+    async def _publish_health(self, on_ready: Callable[[], None]) -> None:
         while True:
             self._state_changed.clear()
-            if serving != (serving := not self._why_not_ready()):
-                for name in ("", _SERVICE):
-                    await checker.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
-                if serving:
-                    on_ready()
+            was_serving = self._health.serving
+            self._health.set_serving(not self._why_not_ready())
+            if self._health.serving and not was_serving:
+                on_ready()
             await self._state_changed.wait()
 
     @cached_property
@@ -169,13 +162,22 @@ class App:
         from resolver.server.metrics import Metrics
 
         clusters = self._fleet.clusters if self._fleet else {}
-        return Metrics(self._backend, self._latencies, clusters)
+        return Metrics(self._backend, self._dispatcher, self._certificates, clusters)
 
-    async def _scrape(self) -> AsyncIterator[bytes]:
+    async def _scrape(self) -> AsyncGenerator[bytes, None]:
+        await self._scrapes.pause()
         yield self._metrics.render()
         if self._pod_info:
             async for piece in self._pod_info.scrape():
                 yield piece
+
+
+def _raise_open_file_limit() -> None:
+    """Each connection is a file, and many systems allow only 1,024 unless a process asks."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS has no hard limit, and refuses that as a soft one.
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

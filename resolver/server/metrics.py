@@ -18,12 +18,14 @@ from resolver.core.owners import Access
 from resolver.core.store import Store
 from resolver.protocols.backend import Backend
 from resolver.protocols.stats import INCOMPLETE
-from resolver.server.latency import BOUNDS, Latency
+from resolver.server.dispatcher import Dispatcher
+from resolver.server.latency import BOUNDS
+from resolver.server.tls import Certificates
 from resolver.sources.kube.cluster import Cluster
 from resolver.sources.kube.feed import Feed
 
 Samples = Mapping[Any, float]
-"""By a tuple of label values."""
+"""A metric's values. Each key is a tuple of label values."""
 
 
 def _gauge(name: str, help: str, labels: tuple[str, ...], samples: Samples) -> Metric:
@@ -34,15 +36,15 @@ def _counter(name: str, help: str, labels: tuple[str, ...], samples: Samples) ->
     return _filled(CounterMetricFamily(f"resolver_{name}", help, labels=labels), samples)
 
 
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
+def _filled(metric: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
     for labels, value in samples.items():
-        family.add_metric(labels, value)
-    return family
+        metric.add_metric(labels, value)
+    return metric
 
 
-Family = Callable[[str, str, tuple[str, ...], Samples], Metric]
+MetricBuilder = Callable[[str, str, tuple[str, ...], Samples], Metric]
 
-_OF_STORES: list[tuple[Family, str, str, Callable[[Store], float]]] = [
+_OF_STORES: list[tuple[MetricBuilder, str, str, Callable[[Store], float]]] = [
     (_gauge, "cluster_synced", "1 after the first sync.", lambda s: s.ready),
     (_gauge, "cluster_stale", "1 while answers are marked stale.", lambda s: s.stale),
     (_gauge, "pods", "Pods stored, deleted ones included.", lambda s: len(s.pods)),
@@ -52,7 +54,7 @@ _OF_STORES: list[tuple[Family, str, str, Callable[[Store], float]]] = [
     (_counter, "history_evictions", "Records dropped early.", lambda s: s.evictions),
     (_counter, "store_writes", "New or changed objects stored.", lambda s: s.writes),
 ]
-_OF_WATCHES: list[tuple[Family, str, str, Callable[[Feed], float]]] = [
+_OF_WATCHES: list[tuple[MetricBuilder, str, str, Callable[[Feed], float]]] = [
     (_gauge, "watch_age_seconds", "Since last known current.", lambda f: time() - f.last_heard),
     (_gauge, "watch_up", "1 while it works.", lambda f: f.current),
     (_gauge, "watch_forbidden", "1 while RBAC refuses it.", lambda f: f.access is Access.FORBIDDEN),
@@ -62,16 +64,20 @@ _OF_WATCHES: list[tuple[Family, str, str, Callable[[Feed], float]]] = [
 
 
 class Metrics:
+    """Reads the server's plain counters at each scrape, so that no call pays for a library."""
+
     def __init__(
         self,
         backend: Backend,
-        latencies: Mapping[str, Latency],
+        dispatcher: Dispatcher,
+        certificates: Certificates | None,
         clusters: Mapping[str, Cluster],
     ) -> None:
         self._resolver = backend.resolver
         self._stats = backend.stats
         self._waiters = backend.waiters
-        self._latencies = latencies
+        self._routes = dispatcher.routes.values()
+        self._certificates = certificates
         self._clusters = clusters
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -83,6 +89,7 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         yield from self._lookups()
         yield from self._calls()
+        yield from self._expiries()
         yield from self._stores()
         yield from self._watches()
         for name, counter in self._stats.counters.items():
@@ -121,18 +128,26 @@ class Metrics:
             "resolver_handler_seconds", "Time in a handler, waits included.", labels=["method"]
         )
         bounds = [*map(str, BOUNDS), "+Inf"]
-        for method, latency in self._latencies.items():
+        for route in self._routes:
+            latency = route.latency
             buckets = list(zip(bounds, accumulate(latency.counts), strict=True))
-            durations.add_metric([method], buckets, latency.total)
+            durations.add_metric([route.name], buckets, latency.total)
         yield durations
-        refusals: Samples = {(name,): each.refusals for name, each in self._latencies.items()}
+        refusals: Samples = {(route.name,): route.refusals for route in self._routes}
         yield _counter("calls_refused", "Calls ended with an error.", ("method",), refusals)
+
+    def _expiries(self) -> Iterator[Metric]:
+        expiries = self._certificates.expiries().items() if self._certificates else ()
+        expires = {(file,): each.expires for file, each in expiries}
+        yield _gauge("tls_expiry_timestamp_seconds", "When it expires.", ("file",), expires)
+        due = {(file,): each.renewal_due for file, each in expiries}
+        yield _gauge("tls_renewal_timestamp_seconds", "When its renewal is due.", ("file",), due)
 
     def _stores(self) -> Iterator[Metric]:
         stores = self._resolver.stores.items()
         yield _gauge("ready", "1 once lookups are answered.", (), {(): self._resolver.ready})
-        for family, name, help, read in _OF_STORES:
-            yield family(name, help, ("cluster",), {(key,): read(store) for key, store in stores})
+        for build, name, help, read in _OF_STORES:
+            yield build(name, help, ("cluster",), {(key,): read(store) for key, store in stores})
 
     def _watches(self) -> Iterator[Metric]:
         feeds = {
@@ -141,5 +156,5 @@ class Metrics:
             for feed in cluster.feeds
         }
         labels = ("cluster", "resource", "watched_namespace")
-        for family, name, help, read in _OF_WATCHES:
-            yield family(name, help, labels, {key: read(feed) for key, feed in feeds.items()})
+        for build, name, help, read in _OF_WATCHES:
+            yield build(name, help, labels, {key: read(feed) for key, feed in feeds.items()})

@@ -1,21 +1,27 @@
 """The server's certificates, read again whenever their files change."""
 
+import asyncio
 import logging
 import ssl
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 import grpc
 
 from resolver.core.errors import InputError
+from resolver.pem import load_authorities, load_identity
+from resolver.server.expiry import Expiry, expiries_in
 from resolver.server.options import Security
+
+_EXPIRY_CHECK_INTERVAL = 60
 
 log = logging.getLogger(__name__)
 
 
 class Certificates:
-    """A half-written or mismatched set of files leaves the last good one in use."""
+    """Gives every listener its TLS. Half-written or mismatched files leave the last good set."""
 
     def __init__(self, cert: Path, key: Path, client_ca: Path | None) -> None:
         self._cert, self._key, self._client_ca = cert, key, client_ca
@@ -30,6 +36,28 @@ class Certificates:
         if security.tls_cert and security.tls_key:
             return cls(security.tls_cert, security.tls_key, security.tls_client_ca)
         return None
+
+    def expiries(self) -> dict[str, Expiry]:
+        """Returns the expiry of the files in use, under the names `cert` and `client_ca`."""
+        self._refresh()
+        cert, _, authority = self._contents
+        found = {}
+        # A chain fails with its first certificate to expire, and authorities with their last.
+        if chain := expiries_in(self._cert, cert):
+            found["cert"] = min(chain)
+        if self._client_ca and (authorities := expiries_in(self._client_ca, authority)):
+            found["client_ca"] = max(authorities)
+        return found
+
+    async def warn_of_expiry(self) -> None:
+        """Logs once when a renewal is due, and once more when a certificate has expired."""
+        logged = set[str]()
+        while True:
+            warnings = {each.warning(time.time()) for each in self.expiries().values()} - {""}
+            for warning in sorted(warnings - logged):
+                log.warning("%s", warning)
+            logged = warnings
+            await asyncio.sleep(_EXPIRY_CHECK_INTERVAL)
 
     def grpc_credentials(self) -> grpc.ServerCredentials:
         served = self._contents
@@ -83,17 +111,9 @@ class Certificates:
             raise InputError(f"{error.filename}: {error.strerror}") from None
 
     def _check(self) -> ssl.SSLContext:
-        """gRPC would say no more than that it cannot bind."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            context.load_cert_chain(self._cert, self._key, password="")
-        except OSError:
-            problem = "are not a PEM certificate and its own unencrypted key"
-            raise InputError(f"{self._cert} and {self._key} {problem}") from None
+        load_identity(context, self._cert, self._key)
         if self._client_ca:
-            try:
-                context.load_verify_locations(self._client_ca)
-            except OSError:
-                raise InputError(f"{self._client_ca} holds no PEM certificate") from None
+            load_authorities(context, self._client_ca)
             context.verify_mode = ssl.CERT_REQUIRED
         return context

@@ -1,37 +1,49 @@
-"""Puts grpcio in front of the adapters' handlers."""
+"""Moves bytes and statuses between grpcio and the dispatcher."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterable
-from time import perf_counter
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import grpc
 
-from resolver.core.errors import InputError, NotReadyError
-from resolver.protocols.handlers import (
-    MAX_MESSAGE_BYTES,
-    Exchange,
-    Method,
-    RefusalError,
-    Subscription,
-    Unary,
-)
-from resolver.runtime.pacing import Pacer
-from resolver.server.latency import Latency
+from resolver.core.errors import InputError
+from resolver.protocols.handlers import MAX_MESSAGE_BYTES, Exchange, RefusalError, Unary
+from resolver.server.dispatcher import Call, Dispatcher, Route
 from resolver.server.options import Address, ServerOptions
 from resolver.server.tls import Certificates
-from resolver.wire.status import REASON_KEY, Code, Reason
+from resolver.server.transports.arriving import (
+    CALL_OVERHEAD,
+    MESSAGE_OVERHEAD,
+    Connections,
+    GrpcioConnection,
+)
+from resolver.server.transports.sockets import AcceptedSockets
+from resolver.wire.status import REASON_KEY
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+_Body = Callable[[Call, GrpcioConnection, Context], Awaitable[bytes | None]]
 
 STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 _NEVER = 2**31 - 1
+_UNREAD_BYTES_PER_CALL = 16 * 1024
+_READ_BUFFER_BYTES = 8 * 1024
+_MIN_CONNECTION_LIMIT = 8192
+_MIN_QUEUE_LIMIT = 16_384
 
 
 def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
-    """Of every gRPC listener."""
+    """Returns the settings that every gRPC listener has."""
     age = int(options.max_connection_age * 1000) or _NEVER
+    queue_limit = min(max(_MIN_QUEUE_LIMIT, 2 * options.max_concurrent_calls), _NEVER)
     return [
+        # Past these, gRPC cancels the calls that wait for us to take them, and we never see those.
+        ("grpc.server.max_pending_requests", queue_limit),
+        ("grpc.server.max_pending_requests_hard_limit", queue_limit),
+        # A connection that says nothing would keep its place for two minutes.
+        ("grpc.server_handshake_timeout_ms", 20_000),
         # Otherwise a second server on the port would silently take some of the calls.
         ("grpc.so_reuseport", 0),
         # Makes clients reconnect now and then, and so find new replicas. Open streams go on.
@@ -40,13 +52,6 @@ def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ]
-
-
-def new_server(options: ServerOptions) -> grpc.aio.Server:
-    return grpc.aio.server(
-        options=[*shared_settings(options), ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)],
-        maximum_concurrent_rpcs=options.max_concurrent_calls,
-    )
 
 
 def listen(
@@ -65,79 +70,130 @@ def listen(
     return address._replace(port=port)
 
 
-def add_methods(
-    server: grpc.aio.Server, methods: Iterable[Method], pacer: Pacer
-) -> dict[str, Latency]:
-    """Returns each method's latency, by its bare name."""
-    services: dict[str, dict[str, Any]] = {}
-    latencies = {}
-    for method in methods:
-        _, service, name = method.path.split("/")
-        latency = latencies[name] = Latency()
-        if isinstance(method, Unary):
-            handler = _unary(method, latency, pacer)
-        elif isinstance(method, Exchange):
-            handler = _exchange(method, latency, pacer)
-        else:
-            handler = _subscription(method, latency, pacer)
-        services.setdefault(service, {})[name] = handler
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(name, each) for name, each in services.items()]
-    )
-    return latencies
+class _HandlersByPath(grpc.GenericRpcHandler):
+    def __init__(self, handlers: dict[str, Any]) -> None:
+        self._handlers = handlers
+
+    def service(self, details: grpc.HandlerCallDetails) -> Any:
+        return self._handlers.get(details.method)
 
 
-async def _refuse(context: Context, error: Exception, latency: Latency) -> bytes:
-    latency.refusals += 1
-    if not isinstance(error, RefusalError):
-        error = RefusalError(Code.UNAVAILABLE, str(error), Reason.NOT_READY)
-    trailers = ((REASON_KEY, error.reason.value),) if error.reason else ()
-    await context.abort(STATUS_CODES[error.code], str(error), trailers)
+class GrpcioListener:
+    """Serves the dispatcher's methods on `--listen`. The port is taken on construction."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, options: ServerOptions, certificates: Certificates | None
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._aborts: set[asyncio.Task[None]] = set()
+        max_connections = min(max(_MIN_CONNECTION_LIMIT, 2 * options.max_concurrent_calls), _NEVER)
+        self.server = grpc.aio.server(
+            options=[
+                *shared_settings(options),
+                ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+                ("grpc.max_allowed_incoming_connections", max_connections),
+                # The probe would let each call send megabytes before we ask for them.
+                ("grpc.http2.bdp_probe", 0),
+                ("grpc.http2.lookahead_bytes", _UNREAD_BYTES_PER_CALL),
+                # A connection keeps its read buffer, at the largest size that it has needed.
+                ("grpc.experimental.tcp_max_read_buffer_size", _READ_BUFFER_BYTES),
+            ]
+        )
+        self.address = listen(self.server, options.listen, "--listen", certificates)
+        self.connections = Connections(
+            AcceptedSockets(self.address), dispatcher.limits, dispatcher.pacer
+        )
+        """Its `watch` must run for as long as the server does."""
+        handlers = {path: self._handler(route) for path, route in dispatcher.routes.items()}
+        # Registered method handlers cost each call more time than this does.
+        self.server.add_generic_rpc_handlers([_HandlersByPath(handlers)])
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_about_a_caller_that_left)
+
+    def _handler(self, route: Route) -> Any:
+        """Every method takes a stream, which is the same on the wire but leaves reading to us."""
+        if isinstance(route.method, Unary):
+            return grpc.stream_unary_rpc_method_handler(self._serve(route, self._unary))
+        body = self._exchange if isinstance(route.method, Exchange) else self._subscription
+        return grpc.stream_stream_rpc_method_handler(self._serve(route, body))
+
+    def _serve(self, route: Route, body: _Body) -> Any:
+        open_call, connections, interrupt = self._dispatcher.open, self.connections, self._interrupt
+
+        async def serve(_: object, context: Context) -> bytes | None:
+            task, connection = asyncio.current_task(), connections[context.peer()]
+            assert task is not None
+            connection.explained_bytes += CALL_OVERHEAD
+            connections.call_began.set()
+            try:
+                call = open_call(route, connection, partial(interrupt, context))
+                # The task lasts until the last reply has left, which is after we return.
+                task.add_done_callback(call.close)
+                if not connection.sends_small_requests:
+                    await call.wait(connections.screen(connection, call))
+                return await body(call, connection, context)
+            except RefusalError as error:
+                # Its traceback would keep the request in memory while the status is sent.
+                refusal = RefusalError(error.code, str(error), error.reason)
+            await _abort(context, refusal)
+            return None
+
+        return serve
+
+    async def _unary(
+        self, call: Call, connection: GrpcioConnection, context: Context
+    ) -> bytes | None:
+        request = await context.read()
+        if not isinstance(request, bytes):
+            raise call.missing_request()
+        if connection.note_request(len(request)):
+            await call.wait(self.connections.queue_large_request(len(request)))
+        reply = call.answer(request)
+        if reply is None or isinstance(reply, bytes):
+            return reply
+        del request
+        return await reply
+
+    async def _exchange(self, call: Call, connection: GrpcioConnection, context: Context) -> None:
+        while isinstance(request := await context.read(), bytes):
+            if connection.note_request(len(request)):
+                await call.wait(self.connections.queue_large_request(len(request)))
+            reply = call.answer(request)
+            # An idle stream must not keep its last messages.
+            del request
+            if reply is not None:
+                await context.write(reply if isinstance(reply, bytes) else await reply)
+                del reply
+                call.await_request()
+
+    async def _subscription(
+        self, call: Call, connection: GrpcioConnection, context: Context
+    ) -> None:
+        request = await context.read()
+        if not isinstance(request, bytes):
+            raise call.missing_request()
+        connection.note_request(len(request))
+        async with contextlib.aclosing(call.subscribe(request)) as replies:
+            del request
+            async for reply in replies:
+                connection.explained_bytes += MESSAGE_OVERHEAD
+                await context.write(reply)
+
+    def _interrupt(self, context: Context, refusal: RefusalError) -> None:
+        """The call's own task is not cancelled, as grpcio would leak a message that it had read."""
+        task = asyncio.create_task(_abort(context, refusal))
+        self._aborts.add(task)
+        task.add_done_callback(self._aborts.discard)
 
 
-def _unary(method: Unary, latency: Latency, pacer: Pacer) -> Any:
-    handle = method.handle
-
-    async def call(request: bytes, context: Context) -> bytes:
-        start = pacer.last_call = perf_counter()
-        try:
-            reply = handle(request)
-            if not isinstance(reply, bytes):
-                reply = await reply
-        except (RefusalError, NotReadyError) as error:
-            return await _refuse(context, error, latency)
-        latency.observe(perf_counter() - start)
-        return reply
-
-    return grpc.unary_unary_rpc_method_handler(call)
+async def _abort(context: Context, refusal: RefusalError) -> None:
+    trailers = ((REASON_KEY, refusal.reason.value),) if refusal.reason else ()
+    try:
+        await context.abort(STATUS_CODES[refusal.code], str(refusal), trailers)
+    except grpc.aio.BaseError as error:
+        # grpcio keeps this exception, and its traceback would tie the call into a cycle.
+        error.__traceback__ = None
 
 
-def _exchange(method: Exchange, latency: Latency, pacer: Pacer) -> Any:
-    async def call(_: object, context: Context) -> None:
-        handle = method.open()
-        try:
-            while isinstance(request := await context.read(), bytes):
-                start = pacer.last_call = perf_counter()
-                if (reply := handle(request)) is not None:
-                    if not isinstance(reply, bytes):
-                        reply = await reply
-                    latency.observe(perf_counter() - start)
-                    await context.write(reply)
-        except (RefusalError, NotReadyError) as error:
-            await _refuse(context, error, latency)
-
-    return grpc.stream_stream_rpc_method_handler(call)
-
-
-def _subscription(method: Subscription, latency: Latency, pacer: Pacer) -> Any:
-    async def call(request: bytes, context: Context) -> None:
-        # Lookups wait behind a crowd of subscribers that is still being taken in.
-        pacer.last_call = perf_counter()
-        try:
-            async with contextlib.aclosing(method.handle(request)) as replies:
-                async for reply in replies:
-                    await context.write(reply)
-        except (RefusalError, NotReadyError) as error:
-            await _refuse(context, error, latency)
-
-    return grpc.unary_stream_rpc_method_handler(call)
+def _is_not_about_a_caller_that_left(record: logging.LogRecord) -> bool:
+    """grpcio logs a traceback when a caller leaves while a reply or a status is being sent."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
