@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from testbed.binaries import require
 from testbed.control_plane import ControlPlane
 from testbed.server import Server
+from testbed.trace_receiver import receiving_traces
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -61,6 +62,13 @@ def namespace(plane):
 def demo():
     with Server("--demo") as server:
         yield server
+
+
+@pytest.fixture
+def upstream():
+    """Takes OTLP traces over gRPC."""
+    with receiving_traces() as receiver:
+        yield receiver
 
 
 @pytest.fixture

@@ -141,9 +141,7 @@ class Call(Slot):
         return self._refused(RefusalError(Code.INVALID_ARGUMENT, "the call has no request"))
 
     def interrupt(self, refusal: RefusalError) -> None:
-        self._refused(refusal)
-        self.close()
-        self._interrupt(refusal)
+        self._interrupt(self._refused(refusal))
 
     def _open_handler(self) -> StreamHandler:
         method = self._route.method
@@ -168,9 +166,10 @@ class Call(Slot):
         return sum(each._route is self._route and not each.receiving for each in calls) - 1
 
     def _refused(self, error: Exception) -> RefusalError:
-        """Counts the error that ends this call, and returns what the caller is told."""
+        """Closes the call, counts it once, and returns what the caller is told."""
         if self.is_open:
             self._route.refusals += 1
+            self.close()
         if isinstance(error, RefusalError):
             return error
         if isinstance(error, NotReadyError):

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import ExitStack
+from datetime import timedelta
 from urllib.parse import urlencode
 
 import urllib3
@@ -11,6 +12,7 @@ import yaml
 from testbed.binaries import require
 from testbed.child import Child
 from testbed.fault_proxy import FaultProxy
+from testbed.loopback_tls import LoopbackTls
 from testbed.objects import obj, pod
 from testbed.server import Server
 from testbed.waiting import eventually, free_port
@@ -78,6 +80,11 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
         jobs["cut-off"] = stack.enter_context(Server(*source, "--stale-after=1s", *otlp))
         proxy.inject(drop=True)
         proxy.cut()
+        authority = LoopbackTls(tmp_path)
+        for job, minutes in (("expiring", 5), ("expired", -5), ("renewed", 60)):
+            cert, key = tmp_path / f"{job}.crt", tmp_path / f"{job}.key"
+            authority.issue("localhost", cert, key, timedelta(minutes=minutes))
+            jobs[job] = stack.enter_context(Server("--demo", "--tls-cert", cert, "--tls-key", key))
         prometheus = Prometheus(tmp_path, jobs)
         stack.callback(prometheus.process.kill)
 
@@ -93,6 +100,8 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
                 ("cut-off", "ResolverOtlpFailing"),
                 ("denied", "ResolverUnavailable"),
                 ("denied", "ResolverClusterNotSynced"),
+                ("expiring", "ResolverCertificateExpiring"),
+                ("expired", "ResolverCertificateExpired"),
             }
             return True
 

@@ -13,7 +13,7 @@ from testbed.binaries import require
 from testbed.objects import deployment, obj, pod
 from testbed.rest import ApiError
 from testbed.server import COMMAND, environment
-from tests.deploy.caller import REFUSED, ask, ask_on, export, identity
+from testbed.tls_caller import REFUSED, ask, ask_on, export, identity
 from tests.deploy.chart import NAME
 
 GROUP = "chart.example.test"

@@ -101,6 +101,23 @@ groups:
           summary: Telemetry is not reaching upstream.
           description: "{{ $value | humanizePercentage }} of the exports fail. Their outcome label says why."
 
+      - alert: ResolverCertificateExpiring
+        expr: >-
+          resolver_tls_renewal_timestamp_seconds < time()
+          and resolver_tls_expiry_timestamp_seconds > time()
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate is about to expire.
+          description: Renew the {{ $labels.file }} file of {{ $labels.instance }}.
+
+      - alert: ResolverCertificateExpired
+        expr: resolver_tls_expiry_timestamp_seconds <= time()
+        labels: {severity: critical}
+        annotations:
+          summary: A certificate has expired, so callers cannot connect although probes pass.
+          description: Renew the {{ $labels.file }} file of {{ $labels.instance }}.
+
       - alert: ResolverSaturated
         expr: rate(process_cpu_seconds_total[5m]) > 0.85 and on (job, instance) resolver_ready
         for: 15m

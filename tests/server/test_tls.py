@@ -2,14 +2,16 @@
 
 import socket
 import ssl
+import time
+from datetime import timedelta
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 
 from testbed.loopback_tls import LoopbackTls
 from testbed.server import Server, run_cli
+from testbed.tls_caller import REFUSED, ask, ask_on, connect, export, identity
 from testbed.waiting import free_port
-from tests.deploy.caller import REFUSED, ask, ask_on, connect, export, identity
 
 KEY = "10.8.0.11"
 OPTIONS = {"--tls-cert": "tls.crt", "--tls-key": "tls.key", "--tls-client-ca": "ca.crt"}
@@ -162,6 +164,24 @@ def test_a_half_written_rotation_keeps_the_old_files(server, mount, old, new, ex
     (mount.folder / "tls.crt").write_bytes(new.server["tls.crt"])
     (mount.folder / "tls.key").write_bytes(new.server["tls.key"])
     assert ask(server, KEY, old.client | {"ca.crt": new.client["ca.crt"]}) == expected
+
+
+# Each certificate began an hour ago.
+@pytest.mark.parametrize(
+    ("hours", "warning"), [(-0.5, "expired at"), (0.1, "expires at"), (0.5, None)]
+)
+def test_expiry_is_logged_and_exported_and_follows_a_rotation(mount, new, tmp_path, hours, warning):
+    def hours_left(file):
+        expires = server.metric("resolver_tls_expiry_timestamp_seconds", file=file)
+        return round((expires - time.time()) / 3600, 1)
+
+    mount.swap(identity(LoopbackTls(tmp_path), tmp_path, "server", lifetime=timedelta(hours=hours)))
+    with Server("--demo", *mount.arguments) as server:
+        warnings = [each for each in server.messages if each.startswith("the certificate in")]
+        assert [f"tls.crt {warning}" in each for each in warnings] == ([True] if warning else [])
+        assert (hours_left("cert"), hours_left("client_ca")) == (hours, 7 * 24)
+        mount.swap(new.server)
+        assert hours_left("cert") == 7 * 24
 
 
 def encrypted(key):

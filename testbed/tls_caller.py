@@ -55,9 +55,9 @@ def export(address, files, body=b"{}", server_name="localhost"):
         connection.close()
 
 
-def identity(authority, folder, name):
+def identity(authority, folder, name, **options):
     """A new certificate from a `LoopbackTls`, as a TLS Secret would hold it."""
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    authority.issue(name, cert, key)
+    authority.issue(name, cert, key, **options)
     files = {"ca.crt": authority.ca, "tls.crt": cert, "tls.key": key}
     return {file: path.read_bytes() for file, path in files.items()}
