@@ -33,16 +33,29 @@ def simultaneous_lookups(port: int, count: int, key: str, connections: int = 4) 
     return Callers(port, call, count, connections=connections)
 
 
+def held_batches(port: int, count: int) -> Callers:
+    """Each waits for pods that never come, with names of nearly the greatest length."""
+    keys = [f"shop/{number:0>250}" for number in range(_BATCH_KEYS)]
+    request = pb.BatchResolveRequest(keys=keys, wait={"seconds": 30})
+    return Callers(port, _call("BatchResolve", request), count, connections=4)
+
+
 def unread_lookups(port: int, count: int, key: str) -> Callers:
     """Each reply is small, but its call stays open."""
     return Callers(port, _call("Resolve", pb.ResolveRequest(key=key)), count, reads=False)
 
 
-def unread_batches(port: int, count: int, keys: Sequence[str], connections: int = 1) -> Callers:
+def batches(
+    port: int, count: int, keys: Sequence[str], connections: int = 1, reads: bool = True
+) -> Callers:
     request = pb.BatchResolveRequest(keys=[keys[n % len(keys)] for n in range(_BATCH_KEYS)])
     return Callers(
-        port, _call("BatchResolve", request), count, connections=connections, reads=False
+        port, _call("BatchResolve", request), count, connections=connections, reads=reads
     )
+
+
+def unread_batches(port: int, count: int, keys: Sequence[str], connections: int = 1) -> Callers:
+    return batches(port, count, keys, connections, reads=False)
 
 
 def unread_streams(port: int, count: int, key: str) -> Callers:

@@ -69,6 +69,8 @@ def _lookup_listener(session: Session, replay: Replay) -> Iterator[Figure]:
     many = session.sized(400)
     table = {
         "simultaneous lookups": (4000, partial(loads.simultaneous_lookups, key=key)),
+        "full batches at once": (1000, partial(loads.batches, keys=keys, connections=4)),
+        "held batches": (400, loads.held_batches),
         "unread batches": (400, partial(loads.unread_batches, keys=keys)),
         "unread batches, a connection each": (
             400,

@@ -8,11 +8,12 @@ import contextlib
 import logging
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from time import perf_counter
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from resolver.protocols.stats import Stats
+from resolver.protocols.backend import Backend
 from resolver.server.limits import closed_connections
 from resolver.server.transports.sockets import discard_unsent_on_close
 
@@ -36,9 +37,9 @@ log.addFilter(_is_not_about_a_bad_request)
 
 @contextlib.asynccontextmanager
 async def serve_admin(
-    listener: socket.socket, why_not_ready: Callable[[], str], scrape: Scrape, stats: Stats
+    listener: socket.socket, why_not_ready: Callable[[], str], scrape: Scrape, backend: Backend
 ) -> AsyncIterator[None]:
-    closed = closed_connections(stats)
+    closed = closed_connections(backend.stats)
     scrapers: list[web.RequestHandler] = []
 
     def make_room(connections: list[web.RequestHandler], limit: int, cause: str) -> None:
@@ -95,6 +96,8 @@ async def serve_admin(
 
     def accept() -> web.RequestHandler:
         assert runner.server is not None
+        # Each round of the loop accepts one connection, so scrapes must leave some rounds short.
+        backend.pacer.last_call = perf_counter()
         make_room(runner.server.connections, MAX_CONNECTIONS, "admin_connections")
         return runner.server()
 

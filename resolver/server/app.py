@@ -99,7 +99,7 @@ class App:
                 tasks.append(asyncio.create_task(self._fleet.run()))
             stack.push_async_callback(_cancel, tasks)
             await stack.enter_async_context(
-                serve_admin(admin_socket, self._why_not_ready, self._scrape, self._backend.stats)
+                serve_admin(admin_socket, self._why_not_ready, self._scrape, self._backend)
             )
             await listener.server.start()
             stack.push_async_callback(listener.server.stop, _STOP_GRACE)
