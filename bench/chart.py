@@ -11,7 +11,7 @@ _AHEAD, _BEHIND, _GRID, _INK = "#1f77b4", "#d95f02", "#d0d7de", "#1f2328"
 
 
 def draw(figures: Iterable[Figure]) -> str | None:
-    """None if no peer was measured."""
+    """Returns an SVG chart, or None if no peer was measured."""
     bars = [
         (f"{each.name} ({each.versus.name})", _advantage(each))
         for each in figures

@@ -34,7 +34,7 @@ def filled_cluster(
 
 
 def objects(pod_count: int) -> Iterator[Object]:
-    """The cluster as a snapshot has it, without an API server."""
+    """Yields the cluster as a snapshot has it, without an API server."""
 
     def stored(manifest: Object) -> Object:
         manifest["metadata"]["uid"] = layout.uid(manifest["metadata"]["name"])

@@ -35,6 +35,8 @@ class Other(NamedTuple):
 
 @dataclass(frozen=True)
 class Figure:
+    """One measured value, with its target if it has one."""
+
     name: str
     value: float
     unit: str
@@ -61,7 +63,7 @@ class Figure:
         return self.bound * speed if self.scales else self.bound
 
     def ratio(self, speed: float) -> float | None:
-        """To `versus`, or else to the target."""
+        """Returns the ratio to `versus`, or else to the target."""
         base = self.versus.value if self.versus else self.target(speed)
         return self.value / base if base else None
 
@@ -74,6 +76,8 @@ class Figure:
 
 @dataclass
 class Result:
+    """The figures of one scenario, or why it failed or was skipped."""
+
     scenario: str
     figures: list[Figure]
     seconds: float = 0.0

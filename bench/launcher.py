@@ -10,7 +10,7 @@ _PAUSE = "longest collection so far, in ms:"
 
 
 def longest_pause(log: str) -> float:
-    """In milliseconds, from the log of a server that was run with `TIMING_GC`."""
+    """Returns milliseconds, from the log of a server that was run with `TIMING_GC`."""
     pauses = [line.partition(_PAUSE)[2] for line in log.splitlines() if _PAUSE in line]
     return max(map(float, pauses), default=0.0)
 

@@ -22,6 +22,8 @@ _FIRST_NODE_IP = ipaddress.ip_address("198.18.0.1")  # The range set aside for b
 
 @dataclass(frozen=True)
 class Node:
+    """A node of the benchmark cluster. Its index fixes its name and address."""
+
     index: int
 
     @property
@@ -35,6 +37,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Deployment:
+    """A Deployment of the benchmark cluster. Its index fixes its names."""
+
     index: int
 
     @property
@@ -55,6 +59,8 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Pod:
+    """A pod of the benchmark cluster. Its index fixes its names, address and owners."""
+
     index: int
 
     @property
@@ -104,7 +110,7 @@ class Newcomer(Pod):
 
 
 def uid(name: str) -> str:
-    """For objects that no API server has named."""
+    """Makes a UID for an object that no API server has named."""
     text = digest("uid", name)
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:32]}"
 

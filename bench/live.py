@@ -47,7 +47,7 @@ class LiveCluster:
         }
 
     def download_seconds(self) -> float:
-        """How long curl takes to fetch the pod list from the server's cache and discard it."""
+        """Times curl as it fetches the pod list from the server's cache and discards it."""
         command = ["curl", "--disable", "--silent", "--show-error", "--fail", "--http1.1"]
         command += ["--noproxy", "*", "--cacert", self._ca, "--header", "@-"]
         began = time.perf_counter()

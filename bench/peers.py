@@ -72,7 +72,7 @@ class Beyla(Program):
         super().__init__([binary], self._synced, env)
 
     def snapshot(self, since: int = 0) -> Iterator[bytes]:
-        """The events up to the end marker."""
+        """Returns the events up to the end marker."""
         path = "/informer.EventStreamService/Subscribe"
         with closing(Subscription(self.port, path, integer(1, since))) as link:
             while True:

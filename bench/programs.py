@@ -27,12 +27,12 @@ _START_TIMEOUT = 180.0
 
 
 def bare_environment(home: object) -> dict[str, str]:
-    """Nothing that could lead a program to a proxy, or to the developer's own cluster."""
+    """Leaves out all that could lead a program to a proxy, or to the developer's own cluster."""
     return {"HOME": str(home), "PATH": os.environ["PATH"]}
 
 
 class Program:
-    """Ready when constructed, and ended with its `with` block."""
+    """A child process that is ready once constructed, and ends with its `with` block."""
 
     def __init__(
         self,
@@ -83,14 +83,9 @@ class Program:
         return self._log.read_text(errors="replace")
 
     def cpu(self) -> float:
-        """Seconds so far, with those of its children, ended or not."""
+        """Returns its CPU seconds so far, with those of its children, ended or not."""
         family = [self._process, *self._process.children(recursive=True)]
         return sum(sum(each.cpu_times()[:4]) for each in family)
-
-    def thread_cpu(self) -> float:
-        """Seconds so far of its living threads, which are counted far more finely."""
-        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
-        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
     def peak_mib(self) -> float:
         return self._status("VmHWM")
@@ -108,7 +103,7 @@ class Program:
 
 
 class Resolver(Program):
-    """`resolver serve`."""
+    """Runs `resolver serve` on free loopback ports."""
 
     def __init__(
         self,
@@ -122,7 +117,7 @@ class Resolver(Program):
         super().__init__([*command, "serve", *arguments, *listeners], "ready on", env)
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have these labels."""
+        """Returns the sum of the samples that have these labels."""
         values = [
             sample.value
             for family in text_string_to_metric_families(scrape(self.admin_port))

@@ -19,7 +19,7 @@ def header(number: int, length: int) -> bytes:
 
 
 def field(number: int, *parts: bytes | str) -> bytes:
-    """A string, bytes or message field that holds these parts."""
+    """Encodes a string, bytes or message field that holds these parts."""
     value = b"".join([part.encode() if isinstance(part, str) else part for part in parts])
     return header(number, len(value)) + value
 
@@ -29,7 +29,7 @@ def integer(number: int, value: int) -> bytes:
 
 
 def fields(message: bytes) -> dict[int, list[bytes]]:
-    """The string, bytes and message fields, by number."""
+    """Returns the string, bytes and message fields, by number."""
     found, position = defaultdict(list), 0
     while position < len(message):
         tag, position = _read_varint(message, position)
@@ -44,7 +44,7 @@ def fields(message: bytes) -> dict[int, list[bytes]]:
 
 
 def dig(message: bytes, *numbers: int) -> bytes:
-    """The value at a path of singular fields, or nothing."""
+    """Returns the value at a path of singular fields, or nothing."""
     for number in numbers:
         message = b"".join(fields(message)[number])
     return message

@@ -17,6 +17,8 @@ def number(value: float) -> str:
 
 @dataclass(frozen=True)
 class Report:
+    """Renders the results of a run, and judges each figure by its target."""
+
     facts: dict[str, object]
     results: list[Result]
     speed: float

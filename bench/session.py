@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 
 class Session(ExitStack):
+    """Gives scenarios their cluster and servers, and ends what it started when it is closed."""
+
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__()
         self.options = options
@@ -51,7 +53,7 @@ class Session(ExitStack):
         return lookups.spread(self.pods)
 
     def sized(self, count: int) -> int:
-        """A count that is meant for the default cluster, in proportion to this one."""
+        """Scales a count that is meant for the default cluster to the size of this one."""
         return max(10, count * self.pods // DEFAULT_POD_COUNT)
 
     def resolver(self, *arguments: object, **options: object) -> Resolver:
@@ -87,7 +89,7 @@ def middle(loads: list[Load]) -> Load:
 
 
 def medians(rows: Iterable[Iterable[float]]) -> list[float]:
-    """Of each column."""
+    """Returns the median of each column."""
     return [median(column) for column in zip(*rows, strict=True)]
 
 

@@ -16,6 +16,8 @@ _HTTP_OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/%b\r\nContent-Length: 
 
 
 class Received(NamedTuple):
+    """What the sink has taken in, with a sample of it to check."""
+
     requests: int
     samples: list[bytes]
     cpu: float

@@ -24,6 +24,8 @@ _MAX_BACKLOG = 1.0
 
 @dataclass(frozen=True)
 class Work:
+    """Requests to send, how to send them, and how to check their replies."""
+
     connect: Callable[[int], Link]
     bodies: Sequence[bytes]
     check: Callable[[int, bytes], None]
@@ -38,6 +40,8 @@ class Work:
 
 @dataclass(frozen=True)
 class Load:
+    """What one run of the generator measured."""
+
     units: int
     seconds: float
     latencies: list[float]

@@ -9,14 +9,14 @@ _LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
 
 
 def post(path: str, size: int, headers: dict[str, str]) -> bytes:
-    """A request's head."""
+    """Returns a request's head."""
     headers = {"Host": "localhost", "Content-Length": str(size), **headers}
     lines = [f"POST {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
 def split_message(data: bytes | bytearray) -> tuple[bytes, int] | None:
-    """The head of a request or response that has fully arrived, and where its body ends."""
+    """Returns the head of a request or response that has fully arrived, and where its body ends."""
     if (start := data.find(b"\r\n\r\n") + 4) < 4:
         return None
     head = bytes(data[:start])
@@ -27,6 +27,8 @@ def split_message(data: bytes | bytearray) -> tuple[bytes, int] | None:
 
 
 class Http1(Link):
+    """An HTTP/1.1 connection, whose replies come in the order of its requests."""
+
     def submit(self, tag: object, body: bytes) -> None:
         self._tag = tag
         self.unsent.append(body)

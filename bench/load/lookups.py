@@ -22,6 +22,8 @@ _FIRST_MISS = ipaddress.ip_address("10.200.0.1")
 
 
 class Key(NamedTuple):
+    """A key to look up, with the answer that it must get."""
+
     text: str
     namespace: str = ""
     pod: str = ""
@@ -38,7 +40,7 @@ class Key(NamedTuple):
 
 @cache
 def spread(pod_count: int) -> list[Key]:
-    """Every pod's address and some that nothing holds, in a fixed random order."""
+    """Returns every pod's address and some that nothing holds, in a fixed random order."""
     keys = [Key.of(layout.Pod(index)) for index in range(pod_count)]
     keys += [Key(str(_FIRST_MISS + index)) for index in range(pod_count // _PODS_PER_MISS)]
     random.Random(0).shuffle(keys)
@@ -46,7 +48,7 @@ def spread(pod_count: int) -> list[Key]:
 
 
 def groups(keys: Sequence[Key], size: int) -> list[list[Key]]:
-    """Equal groups that cover the keys. The last is filled from the start."""
+    """Returns equal groups that cover the keys. The last is filled from the start."""
     return [
         [keys[(start + offset) % len(keys)] for offset in range(size)]
         for start in range(0, len(keys), size)

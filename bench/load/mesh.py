@@ -56,7 +56,7 @@ def ext_authz(keys: Sequence[Key]) -> Work:
 
 
 def ext_proc(keys: Sequence[Key]) -> Work:
-    """A stream for each HTTP request, with the one message about its headers."""
+    """Opens a stream for each HTTP request, with the one message about its headers."""
     pairs = groups(keys, 2)
 
     def request(source: Key, destination: Key) -> bytes:

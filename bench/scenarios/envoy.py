@@ -40,7 +40,7 @@ class _Envoy(Program):
         super().__init__([get_envoy_path(), "-c", path, *_OPTIONS.split()], "starting workers")
 
     def milliseconds(self, seconds: float) -> float:
-        """The median of requests sent one at a time."""
+        """Returns the median time of requests sent one at a time."""
         times, deadline = [], time.perf_counter() + seconds
         with closing(self.connect()) as kept:
             while (began := time.perf_counter()) < deadline or not times:

@@ -58,7 +58,7 @@ def scale(session: Session) -> Iterator[Figure]:
 
 
 def odd_shapes(session: Session) -> Iterator[Figure]:
-    """One run of each, as these look for cliffs and not for small differences."""
+    """Runs each shape once, since only a large slowdown matters here."""
     for name, objects, keys in shapes(session.pods, session.sized):
         work = lookups.batch(keys)
         with session.replay(objects) as replay, replay.resolver() as server:

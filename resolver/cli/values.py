@@ -12,7 +12,7 @@ _LAST_SECOND = 253_402_300_799
 
 
 def duration(text: str) -> float:
-    """Seconds, from `90`, `90s`, `1m30s` or `250ms`."""
+    """Returns seconds, from `90`, `90s`, `1m30s` or `250ms`."""
     text = text.strip()
     if re.fullmatch(r"\d+(\.\d+)?", text):
         text += "s"
@@ -24,7 +24,7 @@ def duration(text: str) -> float:
 
 
 def moment(text: str) -> float:
-    """Unix seconds, from RFC 3339, Unix seconds, or a duration before now."""
+    """Returns Unix seconds, from RFC 3339, Unix seconds, or a duration before now."""
     text = text.strip()
     try:
         if re.fullmatch(r"\d{9,11}(\.\d+)?", text):

@@ -17,12 +17,16 @@ def tally_of(answer: Answer) -> int:
 
 
 class Counter(NamedTuple):
+    """The counts of one metric, by the value of its one label."""
+
     help: str
     label: str
     values: dict[str, int]
 
 
 class Stats:
+    """Where handlers register what they count. Asking for a name again gives the same counts."""
+
     def __init__(self) -> None:
         self.tallies: dict[str, list[int]] = {}
         self.counters: dict[str, Counter] = {}
@@ -33,10 +37,10 @@ class Stats:
         return self.tallies.setdefault(protocol, [0] * (INCOMPLETE + 1))
 
     def counter(self, name: str, help: str, label: str, values: Iterable[str]) -> dict[str, int]:
-        """Becomes `resolver_<name>_total`. The label's values are fixed here, and so bounded."""
+        """Registers `resolver_<name>_total`. The label's values are fixed here, and so bounded."""
         counter = Counter(help, label, dict.fromkeys(values, 0))
         return self.counters.setdefault(name, counter).values
 
     def gauge(self, name: str, help: str, read: Callable[[], float]) -> None:
-        """Becomes `resolver_<name>`."""
+        """Registers `resolver_<name>`, which is read at each scrape."""
         self.gauges[name] = (help, read)

@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 
 class App:
-    """Also a `Listener`, to learn when the resolver's readiness may have changed."""
+    """The whole server. It reports ready only while it can answer, and drains before it stops."""
 
     def __init__(
         self,

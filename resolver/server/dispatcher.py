@@ -31,6 +31,8 @@ from resolver.wire.status import Code, Reason
 _EXTRA_HEALTH_CHECKS = 64
 # Each open audit keeps its findings for the whole cluster.
 _MAX_OPEN = {"Audit": 16}
+# A subscription keeps its request in memory for as long as it is open.
+_MAX_SUBSCRIPTION_REQUEST = 8192
 
 Interrupt = Callable[[RefusalError], None]
 
@@ -118,10 +120,12 @@ class Call(Slot):
         self._pacer.last_call = perf_counter()
         try:
             self.begin_request()
+            if len(request) > _MAX_SUBSCRIPTION_REQUEST:
+                problem = f"a request of {route.name} has at most {_MAX_SUBSCRIPTION_REQUEST} bytes"
+                raise RefusalError(Code.INVALID_ARGUMENT, problem)
             if route.max_open and self._others_at_work() >= route.max_open:
                 raise overloaded(f"{route.max_open} calls of {route.name} are open")
             async with contextlib.aclosing(route.method.handle(request)) as replies:
-                del request
                 async for reply in replies:
                     self.hold_pushed_reply(len(reply), perf_counter())
                     yield reply

@@ -12,14 +12,17 @@ _INTERVAL = 0.2
 async def manage_gc(resolver: Resolver) -> None:
     """Records are freed by reference counting alone, so the collector need never visit them.
 
-    Freezing takes them out of its sight. It also hides any call in flight at that instant, whose
-    cycles then leak; that is a few objects for thousands of writes.
+    Freezing exempts them from collections. It also exempts any call in flight at that instant,
+    whose cycles then leak; that is a few objects for thousands of writes.
     """
-    frozen_at, watched = 0, set[int]()
+    frozen_at = 0
+    store_ids: set[int] = set()
     while True:
         await asyncio.sleep(_INTERVAL)
-        if watched - (watched := set(map(id, resolver.stores.values()))):
-            # A store has cycles of its own. Its tasks get a moment to end first.
+        earlier_ids = store_ids
+        store_ids = {id(store) for store in resolver.stores.values()}
+        if earlier_ids - store_ids:
+            # A store was dropped, and it has cycles. Its tasks get a moment to end first.
             await asyncio.sleep(_INTERVAL)
             gc.unfreeze()
             gc.collect()

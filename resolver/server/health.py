@@ -46,8 +46,6 @@ class Health:
 
     async def _watch(self, raw: bytes) -> AsyncGenerator[bytes, None]:
         is_known = self._asks_for_our_service(raw)
-        # The stream can stay open for days, and the request can be large.
-        del raw
         sent = None
         while True:
             status = self._status() if is_known else _SERVICE_UNKNOWN

@@ -167,3 +167,11 @@ def test_only_a_few_audits_are_open_at_once():
         assert await anext(audits[17]) == b"finding"
 
     asyncio.run(scenario())
+
+
+def test_a_subscription_may_not_keep_a_large_request():
+    async def first_reply(request):
+        return await anext(Caller(dispatcher_for()).open("/test/Audit").subscribe(request))
+
+    assert asyncio.run(first_reply(bytes(8192))) == bytes(8192)
+    assert refusal(asyncio.run, first_reply(bytes(8193))) == (Code.INVALID_ARGUMENT, None)

@@ -126,6 +126,12 @@ def test_a_few_large_requests_are_answered(server):
         assert callers.run(60) == {"OK": 4}
 
 
+def test_a_request_over_the_size_limit_is_counted(server):
+    call = server.channel.unary_unary(f"{overload.SERVICE}Resolve")
+    assert {call.future(bytes(5 << 20)).code().name for _ in range(3)} == {REFUSED}
+    eventually(lambda: refusals(server) == 3)
+
+
 def test_floods_of_large_requests_leave_no_memory_behind(server):
     before, refused = resident_mib(server), 0
     for _ in range(4):

@@ -46,7 +46,7 @@ def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
         ("grpc.server_handshake_timeout_ms", 20_000),
         # Otherwise a second server on the port would silently take some of the calls.
         ("grpc.so_reuseport", 0),
-        # Makes clients reconnect now and then, and so find new replicas. Open streams go on.
+        # This makes clients reconnect now and then, and so find new replicas. Open streams go on.
         ("grpc.max_connection_age_ms", min(age, _NEVER)),
         ("grpc.keepalive_time_ms", 60_000),
         ("grpc.keepalive_permit_without_calls", 1),
@@ -173,7 +173,6 @@ class GrpcioListener:
             raise call.missing_request()
         connection.note_request(len(request))
         async with contextlib.aclosing(call.subscribe(request)) as replies:
-            del request
             async for reply in replies:
                 connection.explained_bytes += MESSAGE_OVERHEAD
                 await context.write(reply)
