@@ -95,7 +95,7 @@ def _lookup_listener(session: Session, replay: Replay) -> Iterator[Figure]:
         "stalled calls": (6000, loads.stalled_calls),
         "idle connections": (4000, partial(loads.idle_connections, key=key)),
     }
-    for name, (full_size, load) in _chosen(session, table).items():
+    for name, (full_size, load) in chosen(session, table).items():
         size = session.sized(full_size)
         with replay.resolver() as server, grpc.insecure_channel(server.address) as channel:
             once(server.port, lookups.batch(session.keys))
@@ -107,7 +107,7 @@ def _lookup_listener(session: Session, replay: Replay) -> Iterator[Figure]:
 def _admin_listener(session: Session, replay: Replay) -> Iterator[Figure]:
     table = {"unread scrapes": loads.unread_scrapes, "unfinished probes": loads.unfinished_headers}
     size = session.sized(2000)
-    for name, load in _chosen(session, table).items():
+    for name, load in chosen(session, table).items():
         with replay.resolver("--pod-info-metric") as server:
             once(server.port, lookups.batch(session.keys))
             sized_load = partial(load, server.admin_port, size)
@@ -145,7 +145,7 @@ def _many_kubeconfigs(session: Session) -> Iterator[Figure]:
         yield Figure(name, peak.mib, "MiB", at_most=MAX_MIB, note=note)
 
 
-def _chosen(session: Session, table: dict[str, Any]) -> dict[str, Any]:
+def chosen(session: Session, table: dict[str, Any]) -> dict[str, Any]:
     """Each load needs a new server, so a run at a tiny size takes only the first of a table."""
     return table if session.pods >= 1000 else dict([next(iter(table.items()))])
 

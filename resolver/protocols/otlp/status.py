@@ -96,6 +96,10 @@ def overloaded(problem: str) -> ExportError:
     return refusal("overloaded", 503, f"{problem}; try again")
 
 
+def too_slow() -> ExportError:
+    return overloaded("too many requests are arriving slowly")
+
+
 def incomplete() -> ExportError:
     return refusal("incomplete", 503, "the request did not arrive whole in time")
 

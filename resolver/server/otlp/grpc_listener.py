@@ -54,7 +54,7 @@ class _Receiver:
         self._proxy = proxy
         self._decompressor = decompressor
         self._options = options
-        self._reader = Reader(options.max_in_flight_bytes // options.max_request_bytes + 2)
+        self._reader = Reader(options.max_in_flight_bytes // options.max_request_bytes + 1)
 
     def handler(self, signal: Signal) -> Any:
         async def export(_: object, context: Context) -> bytes:

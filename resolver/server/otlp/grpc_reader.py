@@ -7,19 +7,33 @@ at once. Flow control holds the other calls back at their senders.
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
-from resolver.protocols.otlp.status import incomplete, overloaded
+from resolver.protocols.otlp.status import ExportError, incomplete, overloaded, too_slow
 from resolver.server.transports.grpcio import Context
 
 ARRIVAL_TIMEOUT = 30.0
 """The seconds that a request may take to arrive, on either listener."""
 MAX_WAITING = 128
-UNREAD_BYTES_PER_CALL = 256 * 1024
+UNREAD_BYTES_PER_CALL = 32 * 1024
 
-_MAX_WAIT = 0.75
+_MIN_READS = 4
 _SPARED_READS = 2
-_TICK = 0.003
+_MAX_WAIT = 0.5
+_TICK, _IDLE_TICK = 0.002, 0.05
+# A message that has arrived takes a few rounds of the loop to read, however long those rounds are.
+_MIN_TICKS = 3
+
+
+@dataclass(slots=True)
+class _Read:
+    started: float
+    ticks: int = 0
+    """How often the supervisor has found it unfinished while a call was overdue."""
+    refusal: Callable[[], ExportError] | None = None
 
 
 class Reader:
@@ -30,30 +44,34 @@ class Reader:
     """
 
     def __init__(self, reads_at_once: int) -> None:
-        self._free = max(reads_at_once, _SPARED_READS + 1)
-        self._reading: dict[asyncio.Timeout, None] = {}
-        """The deadline of each read that is running, oldest first."""
+        self._turns = self._free = max(reads_at_once, _MIN_READS)
+        self._reading: dict[asyncio.Task[Any], _Read] = {}
+        """The reads that are running, oldest first."""
         self._waiting: deque[tuple[float, asyncio.Future[bool]]] = deque()
         """When each call came, and the future that says whether it got a turn."""
-        self._evictor: asyncio.Task[None] | None = None
+        self._supervisor: asyncio.Task[None] | None = None
 
     async def read(self, context: Context) -> bytes | None:
         """The call's message, or None if it ended without one. Raises `ExportError`."""
+        # One task watches all reads, as a timeout for each would slow small exports by a tenth.
+        if self._supervisor is None:
+            self._supervisor = asyncio.create_task(self._supervise())
         if self._free:
             self._free -= 1
         else:
             await self._wait_for_turn()
-        deadline = asyncio.timeout(ARRIVAL_TIMEOUT)
-        self._reading[deadline] = None
+        task = asyncio.current_task()
+        assert task
+        self._reading[task] = _Read(monotonic())
         try:
-            async with deadline:
-                message = await context.read()
-        except TimeoutError:
-            if deadline in self._reading:
-                raise incomplete() from None
-            raise overloaded("too many requests are arriving slowly") from None
+            message = await context.read()
+        except asyncio.CancelledError:
+            refusal = self._reading[task].refusal
+            if refusal is None or task.uncancel():
+                raise
+            raise refusal() from None
         finally:
-            self._reading.pop(deadline, None)
+            del self._reading[task]
             self._pass_turn()
         return message if isinstance(message, bytes) else None
 
@@ -65,8 +83,6 @@ class Reader:
                 oldest.set_result(False)
         turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.append((monotonic(), turn))
-        if self._evictor is None:
-            self._evictor = asyncio.create_task(self._evict())
         try:
             if not await turn:
                 raise overloaded("too many requests are arriving at once")
@@ -83,18 +99,24 @@ class Reader:
                 return
         self._free += 1
 
-    async def _evict(self) -> None:
-        while self._waiting:
-            if (early := self._waiting[0][0] + _MAX_WAIT - monotonic()) > 0:
-                await asyncio.sleep(early + _TICK)
+    async def _supervise(self) -> None:
+        await asyncio.sleep(_IDLE_TICK)
+        while self._free < self._turns:
+            overdue = self._waiting and monotonic() - self._waiting[0][0] > _MAX_WAIT
+            self._end_reads(len(self._waiting) if overdue else 0)
+            await asyncio.sleep(_TICK if overdue else _IDLE_TICK)
+        self._supervisor = None
+
+    def _end_reads(self, turns_wanted: int) -> None:
+        """Ends the reads that are past their deadline, and others whose turns are wanted."""
+        for position, (task, read) in enumerate(self._reading.items()):
+            if read.refusal:
                 continue
-            unfinished = list(self._reading)
-            # A message that has arrived takes a few rounds of the loop to read, however long those
-            # rounds are, so one longer sleep would not do.
-            for _ in range(3):
-                await asyncio.sleep(_TICK)
-            for deadline in list(self._reading)[_SPARED_READS:][: len(self._waiting)]:
-                if deadline in unfinished and not deadline.expired():
-                    del self._reading[deadline]
-                    deadline.reschedule(0)
-        self._evictor = None
+            if monotonic() - read.started > ARRIVAL_TIMEOUT:
+                read.refusal = incomplete
+            elif _SPARED_READS <= position < _SPARED_READS + turns_wanted:
+                read.ticks += 1
+                if read.ticks > _MIN_TICKS:
+                    read.refusal = too_slow
+            if read.refusal:
+                task.cancel()

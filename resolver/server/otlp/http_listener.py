@@ -5,6 +5,7 @@ import io
 import math
 import socket
 from collections.abc import Awaitable, Callable
+from itertools import chain
 from time import monotonic
 
 from aiohttp import web
@@ -13,14 +14,16 @@ from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.replies import JSON, PROTOBUF, error_as_json, response_as_json
 from resolver.protocols.otlp.signals import SIGNALS
-from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded
+from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded, too_slow
 from resolver.server.otlp.compression import ENCODINGS, Decompressor, over_limit
 from resolver.server.otlp.grpc_reader import ARRIVAL_TIMEOUT
 from resolver.server.otlp.headers import forwarded
+from resolver.server.otlp.http_server import BoundedServer, Connection
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
 
 _SIGNALS = {signal.http_path: signal for signal in SIGNALS}
+_MAX_HEADER_BYTES = 16 * 1024
 
 
 async def start_http(
@@ -33,8 +36,7 @@ async def start_http(
 ) -> Callable[[], Awaitable[None]]:
     """Starts the listener, and returns the function that drains it."""
     receiver = _Receiver(proxy, decompressor, options)
-    # aiohttp's own decompression would take a body that is cut short.
-    server = web.Server(receiver.handle, access_log=None, auto_decompress=False)
+    server = BoundedServer(receiver.handle, lambda: proxy.count_refusal(_buffers_full()))
     runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
     context = certificates.http_context() if certificates else None
@@ -61,9 +63,17 @@ class _Receiver:
         """One for each body that is being read."""
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
+        connection = request.protocol
+        assert isinstance(connection, Connection)
+        if connection.is_refused:
+            # It was answered and counted while this request waited for its handler.
+            return web.Response(status=503)
         content_type = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         is_json, options = content_type == JSON, self._options
         try:
+            if sum(map(len, chain.from_iterable(request.raw_headers))) > _MAX_HEADER_BYTES:
+                raise malformed(f"the headers are over {_MAX_HEADER_BYTES} bytes", 431)
+            connection.take_body(request)
             if (signal := _SIGNALS.get(request.path)) is None:
                 raise ExportError.of_http(404, f"the paths are {', '.join(_SIGNALS)}")
             if request.method != "POST":
@@ -114,7 +124,7 @@ class _Receiver:
         except (OSError, web.RequestPayloadError):
             if memory in budget.arriving:
                 raise incomplete() from None
-            raise overloaded("too many requests are arriving slowly") from None
+            raise too_slow() from None
         finally:
             budget.arriving.pop(memory, None)
             self.arriving.remove(arrived)
@@ -135,6 +145,10 @@ class _Receiver:
     def _require_fit(self, size: int) -> None:
         if size > self._limit:
             raise over_limit(self._limit)
+
+
+def _buffers_full() -> ExportError:
+    return overloaded("too many requests are arriving at once")
 
 
 def _refusal(error: ExportError, is_json: bool) -> web.Response:
