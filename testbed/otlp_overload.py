@@ -22,7 +22,7 @@ from testbed import frames
 from testbed.raw_grpc import DISCONNECTED, OPEN, Call, Callers
 
 KIB, MIB = 1 << 10, 1 << 20
-EXPORT = f"/{SIGNALS[0].service}/Export"
+EXPORT = SIGNALS[0].grpc_path
 
 _TICK = 0.02
 

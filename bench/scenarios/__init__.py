@@ -1,5 +1,7 @@
 """Each scenario is a function that takes the session and yields figures."""
 
+from itertools import chain
+
 from bench.scenarios import (
     baseline,
     calls,
@@ -8,6 +10,7 @@ from bench.scenarios import (
     copies,
     envoy,
     otlp,
+    otlp_overload,
     overload,
     size,
     stalls,
@@ -30,7 +33,9 @@ SCENARIOS = {
     "replica": copies.replica,
     "subscribers": stalls.subscribers,
     "pod-info": stalls.pod_info,
-    "overload": overload.overload,
+    "overload": lambda session: chain(
+        overload.overload(session), otlp_overload.otlp_overload(session)
+    ),
     "freshness": change.freshness,
     "events": change.events,
     "relist": change.relist,

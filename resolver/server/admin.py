@@ -26,13 +26,13 @@ _MAX_HEADERS = 48
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _is_not_about_a_bad_request(record: logging.LogRecord) -> bool:
+def is_not_about_a_bad_request(record: logging.LogRecord) -> bool:
     """The caller has had a 400 that says what is wrong, and the log need not repeat it."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 log = logging.getLogger(__name__)
-log.addFilter(_is_not_about_a_bad_request)
+log.addFilter(is_not_about_a_bad_request)
 
 
 @contextlib.asynccontextmanager

@@ -124,7 +124,7 @@ _MAX_KEPT_TIMES = 4096
 async def read_range(
     signal: Signal, batches: Iterable[Value], arrival: float, pacer: ExportPacer
 ) -> TimeRange:
-    """Of these items of the request's list together."""
+    """Returns one range for all these items of a request's list."""
     decoder = _DECODERS[signal.name]
     ranges: list[TimeRange] = []
     times: list[float] = []

@@ -21,7 +21,7 @@ _VIEWS: dict[str, Any] = {
 
 
 def read_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
-    """Of all the request's resources together."""
+    """Returns one range for all the resources of a small request."""
     try:
         times, counts = _READERS[signal.name](request)
     except DecodeError:
@@ -34,7 +34,7 @@ def read_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
 async def read_large_range(
     signal: Signal, batch: LargeField, arrival: float, pacer: ExportPacer
 ) -> TimeRange:
-    """Of one batch that is too large to parse in one step."""
+    """Returns the range of one batch that is too large to parse in one step."""
     ranges = []
     try:
         for request in _fragments(_VIEWS[signal.name].DESCRIPTOR, batch):

@@ -41,7 +41,7 @@ def read_response(signal: Signal, content_type: str, body: bytes) -> bytes:
 
 
 def read_error_message(content_type: str, body: bytes) -> str:
-    """Of a google.rpc.Status. Any other body, such as a gateway's page, gives none."""
+    """Returns a google.rpc.Status's message, or "" for another body, such as a gateway's page."""
     try:
         if content_type == PROTOBUF:
             return wire.Status.FromString(body).message.decode(errors="replace")

@@ -4,11 +4,18 @@ from typing import NamedTuple
 
 
 class Signal(NamedTuple):
+    """One kind of telemetry, with the names that it has on the wire."""
+
     name: str
     service: str
     batch_keys: tuple[str, str]
-    """Of the request's list in JSON. The second spelling is not OTLP's, but Collectors take it."""
+    """The JSON key of the request's list: OTLP's spelling, and another that Collectors take."""
     rejected_key: str
+    """The JSON key of the count of rejected records in a partial success."""
+
+    @property
+    def grpc_path(self) -> str:
+        return f"/{self.service}/Export"
 
     @property
     def http_path(self) -> str:

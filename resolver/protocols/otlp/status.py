@@ -14,7 +14,7 @@ _MAX_RETRY_DELAY = 86_400
 _SIZE_WORDS = re.compile("larger than max|too large|exceeds maximum size")
 
 
-# Both tables keep what may be retried apart from what may not.
+# In both directions, a failure that may be retried maps to one that may be retried.
 _CODE_OF_HTTP = {
     400: Code.INVALID_ARGUMENT,
     401: Code.UNAUTHENTICATED,
@@ -49,7 +49,9 @@ class ExportError(Exception):
         self.http_status = http_status
         # gRPC has one code for size and for quotas, and the Collector says 400 to a large body.
         self.is_about_size = http_status in (400, 413) and bool(_SIZE_WORDS.search(message))
-        self.retry_delay = retry_delay and min(max(retry_delay, 0), _MAX_RETRY_DELAY)
+        if retry_delay is not None:
+            retry_delay = min(max(retry_delay, 0), _MAX_RETRY_DELAY)
+        self.retry_delay = retry_delay
 
     @classmethod
     def of_grpc(cls, code: int, message: str, retry_delay: float | None = None) -> "ExportError":
@@ -71,7 +73,7 @@ class ExportError(Exception):
         return info.SerializeToString()
 
     def status(self) -> bytes:
-        """As a google.rpc.Status."""
+        """Returns the error as an encoded google.rpc.Status."""
         status = wire.Status(code=self.code, message=str(self).encode())
         if self.retry_delay is not None:
             status.details.add(type_url=_RETRY_INFO, value=self.retry_info())
@@ -105,7 +107,7 @@ def incomplete() -> ExportError:
 
 
 def retry_delay_in(status: bytes, retry_info: bytes | None) -> float | None:
-    """From a google.rpc.Status, or else from a bare RetryInfo."""
+    """Returns the delay that a google.rpc.Status asks for, or else that of a bare RetryInfo."""
     try:
         for detail in wire.Status.FromString(status).details:
             if detail.type_url == _RETRY_INFO:

@@ -179,13 +179,13 @@ def _scalar(field: FieldDescriptor) -> Convert | None:
 
 
 def _base64(text: str) -> bytes:
-    """Either alphabet, padded or not."""
+    """Takes either alphabet, with or without padding."""
     bare = text.rstrip("=")
     return b64decode(bare + "=" * (-len(bare) % 4), altchars="-_", validate=True)
 
 
 def _integer(value: str | float) -> int:
-    """A number or a string, in which an exponent is allowed but a fraction is not."""
+    """Takes a number or a string, which may have an exponent but no fraction."""
     if isinstance(value, int) or (isinstance(value, str) and value.isdecimal()):
         return int(value)
     number = Decimal(value)

@@ -1,6 +1,5 @@
 """Receives OTLP over gRPC."""
 
-from asyncio import CancelledError
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,15 +8,15 @@ import grpc
 from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
-from resolver.protocols.otlp.status import ExportError, incomplete, refusal
+from resolver.protocols.otlp.status import ExportError, refusal
 from resolver.server.options import ServerOptions
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.grpc_reader import UNREAD_BYTES_PER_CALL, Reader
 from resolver.server.otlp.headers import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
 from resolver.server.otlp.options import OtlpOptions
-from resolver.server.transports.grpcio import STATUS_CODES, Context, shared_settings
+from resolver.server.transports.grpcio import STATUS_CODES, Context, HandlersByPath, shared_settings
 
-_UNLIMITED = 2**31 - 1
+_READ_BUFFER_BYTES = 64 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZLIB_DEFLATE = 8
 
@@ -25,27 +24,21 @@ _ZLIB_DEFLATE = 8
 def new_otlp_server(
     proxy: Proxy, decompressor: Decompressor, otlp: OtlpOptions, options: ServerOptions
 ) -> grpc.aio.Server:
-    """gRPC's own limits on calls are off, so that each refusal is retryable and is counted."""
+    """It refuses calls itself, as gRPC's limit on calls has a status that senders do not retry."""
     settings = dict(shared_settings(options)) | {
-        "grpc.server.max_pending_requests": _UNLIMITED,
-        "grpc.server.max_pending_requests_hard_limit": _UNLIMITED,
         "grpc.max_receive_message_length": otlp.max_request_bytes,
         # gRPC would decompress messages before they can be counted as in flight.
         "grpc.per_message_decompression": 0,
         # The probe would widen each call's window until it holds a whole message.
         "grpc.http2.bdp_probe": 0,
         "grpc.http2.lookahead_bytes": UNREAD_BYTES_PER_CALL,
+        # A connection keeps its read buffer, at the largest size that it has needed.
+        "grpc.experimental.tcp_max_read_buffer_size": _READ_BUFFER_BYTES,
     }
     server = grpc.aio.server(options=list(settings.items()))
     receiver = _Receiver(proxy, decompressor, otlp)
-    server.add_generic_rpc_handlers(
-        [
-            grpc.method_handlers_generic_handler(
-                signal.service, {"Export": receiver.handler(signal)}
-            )
-            for signal in SIGNALS
-        ]
-    )
+    handlers = {signal.grpc_path: receiver.handler(signal) for signal in SIGNALS}
+    server.add_generic_rpc_handlers([HandlersByPath(handlers)])
     return server
 
 
@@ -54,7 +47,8 @@ class _Receiver:
         self._proxy = proxy
         self._decompressor = decompressor
         self._options = options
-        self._reader = Reader(options.max_in_flight_bytes // options.max_request_bytes + 1)
+        reads_at_once = options.max_in_flight_bytes // options.max_request_bytes + 1
+        self._reader = Reader(reads_at_once, proxy.count_refusal)
 
     def handler(self, signal: Signal) -> Any:
         async def export(_: object, context: Context) -> bytes:
@@ -73,11 +67,7 @@ class _Receiver:
         peer = _address(context.peer()) if self._options.peer_is_pod else ""
         names = self._options.forwarded_names
         headers: Headers = forwarded(context.invocation_metadata() or (), names) if names else ()
-        try:
-            raw = await self._reader.read(context)
-        except CancelledError:
-            self._proxy.count_refusal(incomplete())
-            raise
+        raw = await self._reader.read(context)
         if raw is None:
             # If gRPC has refused the message for its size, the sender has that status already.
             raise refusal("incomplete", 400, "the call has no request")

@@ -10,10 +10,11 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
 
+from resolver.protocols.handlers import RefusalError
 from resolver.protocols.otlp.status import ExportError, incomplete, overloaded, too_slow
-from resolver.server.transports.grpcio import Context
+from resolver.server.transports.grpcio import Context, interrupt
+from resolver.wire.status import Code
 
 ARRIVAL_TIMEOUT = 30.0
 """The seconds that a request may take to arrive, on either listener."""
@@ -28,8 +29,9 @@ _TICK, _IDLE_TICK = 0.002, 0.05
 _MIN_TICKS = 3
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Read:
+    context: Context
     started: float
     ticks: int = 0
     """How often the supervisor has found it unfinished while a call was overdue."""
@@ -43,9 +45,10 @@ class Reader:
     ones are spared, so slow senders finish one after another.
     """
 
-    def __init__(self, reads_at_once: int) -> None:
+    def __init__(self, reads_at_once: int, count_refusal: Callable[[ExportError], None]) -> None:
+        self._count_refusal = count_refusal
         self._turns = self._free = max(reads_at_once, _MIN_READS)
-        self._reading: dict[asyncio.Task[Any], _Read] = {}
+        self._reading: list[_Read] = []
         """The reads that are running, oldest first."""
         self._waiting: deque[tuple[float, asyncio.Future[bool]]] = deque()
         """When each call came, and the future that says whether it got a turn."""
@@ -60,19 +63,18 @@ class Reader:
             self._free -= 1
         else:
             await self._wait_for_turn()
-        task = asyncio.current_task()
-        assert task
-        self._reading[task] = _Read(monotonic())
+        self._reading.append(read := _Read(context, monotonic()))
         try:
             message = await context.read()
-        except asyncio.CancelledError:
-            refusal = self._reading[task].refusal
-            if refusal is None or task.uncancel():
-                raise
-            raise refusal() from None
+        except BaseException:
+            # The call has been interrupted, or its sender has left, so no one else will count it.
+            self._count_refusal((read.refusal or incomplete)())
+            raise
         finally:
-            del self._reading[task]
+            self._reading.remove(read)
             self._pass_turn()
+        if read.refusal:
+            raise read.refusal()
         return message if isinstance(message, bytes) else None
 
     async def _wait_for_turn(self) -> None:
@@ -87,6 +89,7 @@ class Reader:
             if not await turn:
                 raise overloaded("too many requests are arriving at once")
         except asyncio.CancelledError:
+            self._count_refusal(incomplete())
             if not turn.cancelled() and turn.result():
                 self._pass_turn()
             raise
@@ -109,7 +112,7 @@ class Reader:
 
     def _end_reads(self, turns_wanted: int) -> None:
         """Ends the reads that are past their deadline, and others whose turns are wanted."""
-        for position, (task, read) in enumerate(self._reading.items()):
+        for position, read in enumerate(self._reading):
             if read.refusal:
                 continue
             if monotonic() - read.started > ARRIVAL_TIMEOUT:
@@ -119,4 +122,5 @@ class Reader:
                 if read.ticks > _MIN_TICKS:
                     read.refusal = too_slow
             if read.refusal:
-                task.cancel()
+                error = read.refusal()
+                interrupt(read.context, RefusalError(Code(error.code), str(error)))

@@ -41,7 +41,7 @@ class GrpcUpstream:
             ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
         ]
         self._channel = self._open(grpc.aio)
-        self._calls = {signal.name: self._channel.unary_unary(_path(signal)) for signal in SIGNALS}
+        self._calls = {each.name: self._channel.unary_unary(each.grpc_path) for each in SIGNALS}
         self._blocking_channel: Any = None
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "otlp-upstream")
 
@@ -58,7 +58,7 @@ class GrpcUpstream:
             if options.upstream_gzip and len(body) > _INLINE_GZIP_BYTES:
                 # gRPC compresses on the thread that makes the call, which would stall the loop.
                 self._blocking_channel = self._blocking_channel or self._open(grpc)
-                call = self._blocking_channel.unary_unary(_path(signal))
+                call = self._blocking_channel.unary_unary(signal.grpc_path)
                 pending = asyncio.wrap_future(self._threads.submit(call, body, timeout, metadata))
             else:
                 pending = self._calls[signal.name](body, timeout=timeout, metadata=metadata)
@@ -84,7 +84,3 @@ class GrpcUpstream:
         if self._blocking_channel:
             self._blocking_channel.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
-
-
-def _path(signal: Signal) -> str:
-    return f"/{signal.service}/Export"

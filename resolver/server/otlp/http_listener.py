@@ -14,7 +14,7 @@ from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.replies import JSON, PROTOBUF, error_as_json, response_as_json
 from resolver.protocols.otlp.signals import SIGNALS
-from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded, too_slow
+from resolver.protocols.otlp.status import ExportError, incomplete, malformed, too_slow
 from resolver.server.otlp.compression import ENCODINGS, Decompressor, over_limit
 from resolver.server.otlp.grpc_reader import ARRIVAL_TIMEOUT
 from resolver.server.otlp.headers import forwarded
@@ -36,7 +36,7 @@ async def start_http(
 ) -> Callable[[], Awaitable[None]]:
     """Starts the listener, and returns the function that drains it."""
     receiver = _Receiver(proxy, decompressor, options)
-    server = BoundedServer(receiver.handle, lambda: proxy.count_refusal(_buffers_full()))
+    server = BoundedServer(receiver.handle, proxy.count_refusal)
     runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
     context = certificates.http_context() if certificates else None
@@ -145,10 +145,6 @@ class _Receiver:
     def _require_fit(self, size: int) -> None:
         if size > self._limit:
             raise over_limit(self._limit)
-
-
-def _buffers_full() -> ExportError:
-    return overloaded("too many requests are arriving at once")
 
 
 def _refusal(error: ExportError, is_json: bool) -> web.Response:

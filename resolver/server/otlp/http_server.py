@@ -5,6 +5,7 @@ many connections there are.
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Any
@@ -12,11 +13,16 @@ from typing import Any
 from aiohttp import web
 
 from resolver.protocols.otlp.proxy import CALL_BYTES
+from resolver.protocols.otlp.status import ExportError, malformed, overloaded
+from resolver.server.admin import is_not_about_a_bad_request
 
 MAX_BUFFERED_BYTES = 24 * 1024 * 1024
 
 _STALLED_AFTER = 0.5
 _OVERLOADED = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+
+log = logging.getLogger(__name__)
+log.addFilter(is_not_about_a_bad_request)
 
 
 class BoundedServer(web.Server):
@@ -25,7 +31,7 @@ class BoundedServer(web.Server):
     def __init__(
         self,
         handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
-        count_refusal: Callable[[], None],
+        count_refusal: Callable[[ExportError], None],
     ) -> None:
         super().__init__(handler)
         self.count_refusal = count_refusal
@@ -36,7 +42,7 @@ class BoundedServer(web.Server):
     def __call__(self) -> "Connection":
         loop = asyncio.get_running_loop()
         # aiohttp's own decompression would take a body that is cut short.
-        return Connection(self, loop=loop, access_log=None, auto_decompress=False)
+        return Connection(self, loop=loop, logger=log, access_log=None, auto_decompress=False)
 
     def admit(self, connection: "Connection", size: int) -> bool:
         """Returns whether the connection may buffer this many more bytes."""
@@ -79,7 +85,7 @@ class Connection(web.RequestHandler):
     def refuse(self) -> None:
         # Once a handler has the request, it is the handler that answers and counts.
         if not (self.is_in_body or self.is_refused):
-            self._server.count_refusal()
+            self._server.count_refusal(overloaded("too many requests are arriving at once"))
             if self.transport:
                 self.transport.write(_OVERLOADED)
         self.is_refused = True
@@ -91,6 +97,17 @@ class Connection(web.RequestHandler):
             super().data_received(data)
         else:
             self.refuse()
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        if status == 400:
+            self._server.count_refusal(malformed("the request is not HTTP"))
+        return super().handle_error(request, status, exc, message)
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self._server.release(self)

@@ -27,6 +27,7 @@ async def serve_otlp(
     certificates: Certificates | None,
     backend: Backend,
 ) -> AsyncIterator[None]:
+    """Serves for the length of a `with` block, and lets open exports finish at its end."""
     upstream = ReconnectingUpstream(otlp)
     proxy = Proxy(
         backend,

@@ -33,6 +33,9 @@ _READ_BUFFER_BYTES = 8 * 1024
 _MIN_CONNECTION_LIMIT = 8192
 _MIN_QUEUE_LIMIT = 16_384
 
+_aborts: set[asyncio.Task[None]] = set()
+"""The event loop keeps only weak references to its tasks."""
+
 
 def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
     """Returns the settings that every gRPC listener has."""
@@ -70,7 +73,9 @@ def listen(
     return address._replace(port=port)
 
 
-class _HandlersByPath(grpc.GenericRpcHandler):
+class HandlersByPath(grpc.GenericRpcHandler):
+    """Finds the handler of a call, in any service, with one lookup."""
+
     def __init__(self, handlers: dict[str, Any]) -> None:
         self._handlers = handlers
 
@@ -85,7 +90,6 @@ class GrpcioListener:
         self, dispatcher: Dispatcher, options: ServerOptions, certificates: Certificates | None
     ) -> None:
         self._dispatcher = dispatcher
-        self._aborts: set[asyncio.Task[None]] = set()
         max_connections = min(max(_MIN_CONNECTION_LIMIT, 2 * options.max_concurrent_calls), _NEVER)
         self.server = grpc.aio.server(
             options=[
@@ -106,7 +110,7 @@ class GrpcioListener:
         """Its `watch` must run for as long as the server does."""
         handlers = {path: self._handler(route) for path, route in dispatcher.routes.items()}
         # Registered method handlers cost each call more time than this does.
-        self.server.add_generic_rpc_handlers([_HandlersByPath(handlers)])
+        self.server.add_generic_rpc_handlers([HandlersByPath(handlers)])
         logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_about_a_caller_that_left)
 
     def _handler(self, route: Route) -> Any:
@@ -117,7 +121,7 @@ class GrpcioListener:
         return grpc.stream_stream_rpc_method_handler(self._serve(route, body))
 
     def _serve(self, route: Route, body: _Body) -> Any:
-        open_call, connections, interrupt = self._dispatcher.open, self.connections, self._interrupt
+        open_call, connections = self._dispatcher.open, self.connections
 
         async def serve(_: object, context: Context) -> bytes | None:
             task, connection = asyncio.current_task(), connections[context.peer()]
@@ -177,11 +181,12 @@ class GrpcioListener:
                 connection.explained_bytes += MESSAGE_OVERHEAD
                 await context.write(reply)
 
-    def _interrupt(self, context: Context, refusal: RefusalError) -> None:
-        """The call's own task is not cancelled, as grpcio would leak a message that it had read."""
-        task = asyncio.create_task(_abort(context, refusal))
-        self._aborts.add(task)
-        task.add_done_callback(self._aborts.discard)
+
+def interrupt(context: Context, refusal: RefusalError) -> None:
+    """Ends a call without cancelling its task, as grpcio would leak a message that it had read."""
+    task = asyncio.create_task(_abort(context, refusal))
+    _aborts.add(task)
+    task.add_done_callback(_aborts.discard)
 
 
 async def _abort(context: Context, refusal: RefusalError) -> None:

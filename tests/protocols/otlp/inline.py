@@ -26,15 +26,15 @@ class Inline:
         return body
 
     def raw(self, body, signal="traces", peer=""):
-        return asyncio.run(self._export(body, signal, peer))
+        return asyncio.run(self.send_raw(body, signal, peer))
 
-    async def _export(self, body, signal, peer):
+    async def send_raw(self, body, signal="traces", peer=""):
         with Reservation(self.proxy.budget) as memory:
             return await self.proxy.export(_SIGNALS[signal], body, self.as_json, peer, (), memory)
 
     async def export(self, request, signal="traces", peer=""):
         body = to_json(request) if self.as_json else request.SerializeToString()
-        sent = await self._export(body, signal, peer)
+        sent = await self.send_raw(body, signal, peer)
         if self.as_json and self.takes_json:
             return from_json(signal, sent)
         return REQUESTS[signal].FromString(sent)

@@ -15,12 +15,13 @@ from resolver.core.resolver import Resolver
 from resolver.protocols.otlp.status import ExportError
 from testbed.waiting import eventually, free_port
 from tests.protocols.otlp.inline import Inline
-from tests.protocols.otlp.messages import JSON, PROTOBUF, SERVICES, attributes, traces
+from tests.protocols.otlp.messages import JSON, PROTOBUF, attributes, traces
 from tests.protocols.otlp.wire import CHECKOUT, Proxied, Sink
 
 REQUEST = traces(CHECKOUT)
 RAW = REQUEST.SerializeToString()
 HUGE = traces(CHECKOUT, name="x" * 2**20).SerializeToString()
+REQUESTS_TOTAL = "resolver_otlp_requests_total"
 GZIP = {"Content-Encoding": "gzip"}
 
 
@@ -41,6 +42,7 @@ def held_until(event, protocol):
         (gzip.compress(HUGE), {"headers": GZIP}, 413, "1048576 bytes"),
         (b"\n\0" * 100_001, {}, 413, "100000 resources"),
         (RAW, {"headers": {"Content-Encoding": "br"}}, 415, "gzip"),
+        (RAW, {"headers": dict.fromkeys("abc", "x" * 6000)}, 431, "headers are over"),
         (RAW, {"content_type": "text/plain"}, 415, PROTOBUF),
         (RAW, {"path": "/metrics"}, 404, "/v1/traces"),
         (None, {"method": "GET"}, 405, "POST"),
@@ -49,7 +51,11 @@ def held_until(event, protocol):
 )
 def test_a_bad_http_request(pipeline, body, options, status, cause):
     server, sink = pipeline
+    outcome = "too_large" if status == 413 else "malformed"
+    before = server.metric(REQUESTS_TOTAL, outcome=outcome)
     reply = server.post(body, **options)
+    # A request for another path or with another method is no export.
+    assert server.metric(REQUESTS_TOTAL, outcome=outcome) - before == (status not in (404, 405))
     is_json = reply.headers["Content-Type"] == JSON
     message = (
         json.loads(reply.body)["message"] if is_json else Status.FromString(reply.body).message
@@ -60,11 +66,31 @@ def test_a_bad_http_request(pipeline, body, options, status, cause):
     assert server.metric("resolver_otlp_bytes_in_flight") == 0
 
 
-def test_a_bad_grpc_request(pipelines):
+@pytest.mark.parametrize(
+    ("body", "compression", "code", "outcome"),
+    [
+        (RAW[:-3], None, Code.INVALID_ARGUMENT, "malformed"),
+        (HUGE, grpc.Compression.Gzip, Code.RESOURCE_EXHAUSTED, "too_large"),
+        (HUGE, None, Code.RESOURCE_EXHAUSTED, "incomplete"),
+    ],
+    ids=["cut short", "too large once decompressed", "too large"],
+)
+def test_a_bad_grpc_request(pipelines, body, compression, code, outcome):
     server, sink = pipelines["grpc"]
-    assert server.call(RAW[:-3]).code() is Code.INVALID_ARGUMENT
-    assert server.call(HUGE, compression=grpc.Compression.Gzip).code() is Code.RESOURCE_EXHAUSTED
+    before = server.metric(REQUESTS_TOTAL, outcome=outcome)
+    assert server.call(body, compression=compression).code() is code
+    eventually(lambda: server.metric(REQUESTS_TOTAL, outcome=outcome) == before + 1)
     assert sink.received.empty()
+
+
+def test_what_is_not_http_is_counted_and_not_logged(pipelines):
+    server, _ = pipelines["http"]
+    before = server.metric(REQUESTS_TOTAL, outcome="malformed")
+    with socket.create_connection(("127.0.0.1", server.http_port), timeout=10) as link:
+        link.sendall(b"POST /v1/traces HTTP/1.1\r\nno colon\r\n\r\n")
+        assert b" 400 " in link.recv(100)
+    assert server.metric(REQUESTS_TOTAL, outcome="malformed") == before + 1
+    assert "Traceback" not in server.log
 
 
 def test_the_listener_answers_no_lookups(pipelines):
@@ -95,23 +121,6 @@ def test_a_sender_that_leaves_mid_body_holds_nothing(pipelines):
     eventually(lambda: server.metric("resolver_otlp_bytes_in_flight") == 0)
     assert sink.received.empty()
     assert "Traceback" not in server.log
-
-
-def test_grpc_senders_that_stall_keep_no_one_else_waiting(pipelines):
-    server, sink = pipelines["grpc"]
-    leave = threading.Event()
-
-    def nothing():
-        leave.wait(30)
-        yield from ()
-
-    with grpc.insecure_channel(f"127.0.0.1:{server.grpc_port}") as channel:
-        path = f"/{SERVICES['traces']}/Export"
-        stalled = [channel.stream_unary(path).future(nothing()) for _ in range(6)]
-        assert channel.unary_unary(path)(RAW, timeout=20) == b""
-        leave.set()
-        assert {each.code() for each in stalled} == {Code.INVALID_ARGUMENT}
-    assert sink.received.qsize() == 1
 
 
 def test_a_grpc_request_larger_than_its_window(pipelines):
