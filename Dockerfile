@@ -16,7 +16,7 @@ ENV PATH=/app/bin:$PATH
 # The base image has no .pyc files for the standard library, and a read-only root can get none
 # later. Importing writes those that we need.
 RUN python -c "import resolver.cli.serve, resolver.server.app, resolver.server.metrics, \
-    resolver.sources.credential_loader, uvloop"
+    resolver.sources.kube.credential_loader.main, uvloop"
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 50051 9464
