@@ -2,18 +2,27 @@
 
 from datetime import UTC, datetime
 
+from resolver.runtime import clock
 
-class Clock:
+
+class Clock(clock.Clock):
+    """`time` is the true time. The system clock is off from it by `error`."""
+
     def __init__(self):
-        self.now = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
+        super().__init__()
+        self.time = self._start = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
+        self.error = 0
 
-    def __call__(self):
-        return self.now
+    def monotonic(self):
+        return self.time - self._start
+
+    def system(self):
+        return self.time + self.error
 
     def advance(self, seconds):
-        self.now += seconds
-        return self.now
+        self.time += seconds
+        return self.time
 
     def stamp(self):
         """The time as Kubernetes writes it, rounded down to a second."""
-        return datetime.fromtimestamp(int(self.now), UTC).isoformat()
+        return datetime.fromtimestamp(int(self.time), UTC).isoformat()

@@ -34,7 +34,12 @@ def anything(request: Request) -> bool:
 
 def lists(resource: str) -> Predicate:
     """Match lists of a resource, such as `pods`, in any namespace."""
-    return lambda request: _reads(request, resource) and not request.is_watch
+    return lambda request: _reads(request, resource) and not (request.is_watch or is_probe(request))
+
+
+def is_probe(request: Request) -> bool:
+    """Match the lists that select no object, and only ask for the server's version."""
+    return "fieldSelector" in request.query
 
 
 def watches(resource: str) -> Predicate:

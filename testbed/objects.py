@@ -1,14 +1,10 @@
-"""Compact builders of objects as kubectl prints them, and stores made of those."""
+"""Compact builders of objects as kubectl prints them."""
 
-import time
 import uuid
 
 from resolver.core.records import kind_of
-from resolver.core.resolver import Resolver
-from resolver.core.store import Store
 from resolver.sources.decode import decoder_for
 from resolver.sources.files.rules_file import load_rules
-from resolver.sources.files.snapshot import SnapshotLoader
 from resolver.sources.transcode import transcode
 
 RULES = load_rules()
@@ -113,19 +109,7 @@ def uid_of(value):
 
 
 def record(value, rules=RULES):
-    """What `Store.put` takes."""
+    """What a store's writer takes."""
     decoder = decoder_for(rules, value["apiVersion"], kind_of(value["apiVersion"], value["kind"]))
     message = transcode(value, decoder.message_type)
     return decoder.decode(message.SerializeToString(deterministic=True))
-
-
-def store_of(objects, rules=RULES, clock=time.time, **options):
-    """A ready store, which takes later writes as it would from a watch."""
-    loader = SnapshotLoader(Store(rules, clock, **options))
-    for value in objects:
-        loader.add(value)
-    return loader.finish()
-
-
-def resolver_of(objects, **options):
-    return Resolver([store_of(objects, **options)])

@@ -6,20 +6,23 @@ import threading
 
 import uvloop
 
-from resolver.core.records import POD
 from resolver.core.resolver import Resolver
 from resolver.protocols.backend import Backend
-from resolver.protocols.native.answers import as_message
+from resolver.runtime.clock import Clock
+from resolver.runtime.waiting import Lookup
 from resolver.sources.kube.credentials import Credentials
-from resolver.sources.kube.feed import Timing
 from resolver.sources.kube.fleet import Fleet
 from resolver.sources.kube.targets import Targets
+from resolver.sources.kube.timing import Timing
 from testbed.objects import RULES
 from testbed.server import workload_of
+from testbed.stores import as_message
 from testbed.waiting import eventually
 
 QUICK = Timing(
-    watch=3,
+    pod_watch=(3, 4),
+    address_watch=(3, 4),
+    owner_watch=(3, 4),
     watch_overrun=1,
     first_retry=0.05,
     max_retry=0.3,
@@ -30,17 +33,14 @@ QUICK = Timing(
 
 
 class Watching:
-    def __init__(self, kubeconfig, *namespaces, ready=True, credential_timeout=20):
-        self.resolver = Resolver(ready=False)
-        self.backend = Backend(self.resolver)
+    def __init__(
+        self, kubeconfig, *namespaces, ready=True, credential_timeout=20, timing=QUICK, clock=None
+    ):
+        self.resolver = Resolver(RULES, is_open=False)
+        self.backend = Backend(self.resolver, clock or Clock())
         credentials = Credentials(str(kubeconfig), timeout=credential_timeout)
-        self.fleet = Fleet(
-            self.resolver,
-            RULES,
-            Targets({"": credentials}, None, namespaces),
-            QUICK,
-            self.backend.pacer,
-        )
+        targets = Targets({"": credentials}, None, namespaces)
+        self.fleet = Fleet(self.resolver, targets, timing, self.backend.clock, self.backend.pacer)
         self._wants_ready = ready
 
     def __enter__(self):
@@ -84,8 +84,8 @@ class Watching:
         eventually(lambda: self.call(lambda: self.resolver.ready), 30)
 
     async def settled(self, key, wait, at=None):
-        await self.backend.waiters.settle([(key, at)], wait)
-        return as_message(self.resolver.resolve(key, at))
+        await self.backend.waiters.settle([Lookup(key, at)], wait)
+        return as_message(self.backend.waiters.resolve(Lookup(key, at)))
 
     def resolve(self, key, wait=0, at=None):
         return self.submit(self.settled(key, wait, at)).result(40)
@@ -104,8 +104,9 @@ class Watching:
         """Until we hold exactly the namespace's pods, with their addresses, and are current."""
 
         def held():
-            pods = (self.store.pods[uid].pod for uid in self.store.uids(POD, namespace))
-            current = self.store.coverage.blind_since is None and not self.store.stale
+            pods = [p for p in self.store.pods(deleted=False) if p.template.namespace == namespace]
+            current = self.store.coverage(self.backend.clock.now()).covered
+            current = current and not self.store.status.stale
             return current, {each.uid: "".join(each.ips) for each in pods}
 
         def equal():

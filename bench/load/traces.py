@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -149,7 +150,8 @@ def _resource(key: Key) -> dict[str, str]:
 def _scope(spans: int, chance: random.Random) -> ScopeSpans:
     scope = ScopeSpans(scope={"name": "net/http", "version": "0.63.0"})
     for _ in range(spans):
-        began = 1_800_000_000 * 10**9 + chance.randrange(10**9)
+        # A proxy names an address by when the span was made, so that must be a moment ago.
+        began = time.time_ns() - chance.randrange(10**9)
         attributes = {
             "http.request.method": {"string_value": "GET"},
             "http.route": {"string_value": "/orders/{id}"},

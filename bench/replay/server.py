@@ -117,6 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
         collection, query = url.path.rpartition("/")[2], parse_qs(url.query)
         if "watch" in query:
             self._watch(collection, int(query["timeoutSeconds"][0]))
+        elif "fieldSelector" in query:
+            self._tell_version()
         else:
             self._list(collection)
 
@@ -140,6 +142,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(opening)
         with path.open("rb") as items:
             self.connection.sendfile(items)
+
+    def _tell_version(self) -> None:
+        """Answers a list that selects no object."""
+        body = MAGIC + field(2, field(1, field(2, str(self.server.version))))
+        self._respond("Content-Length", str(len(body)))
+        self.wfile.write(body)
 
     def _watch(self, collection: str, seconds: int) -> None:
         server, self.close_connection = self.server, True

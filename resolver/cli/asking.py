@@ -80,7 +80,7 @@ def _read(args: argparse.Namespace, every_owner: bool) -> "Resolver":
 
     rules = load_rules(args.rules)
     if names_files(args):
-        return Resolver([load_files(args, rules)])
+        return Resolver(rules, [load_files(args, rules)])
     from resolver.sources.kube.targets import find_targets
 
     targets = find_targets(args.kubeconfig, args.context, args.namespace)
@@ -89,11 +89,12 @@ def _read(args: argparse.Namespace, every_owner: bool) -> "Resolver":
     return read_once(rules, targets, every_owner=every_owner)
 
 
-def json_line(message: Message) -> str:
+def json_line(message: Message, **more: str) -> str:
+    """The message on one line, with `more` as further fields."""
     import json
 
     from google.protobuf.json_format import MessageToDict
 
     fields: dict[str, Any] = MessageToDict(message, preserving_proto_field_name=True)
     # Maps come in an order that differs from run to run.
-    return json.dumps(fields, separators=(",", ":"), sort_keys=True)
+    return json.dumps(fields | more, separators=(",", ":"), sort_keys=True)

@@ -1,12 +1,14 @@
 """`resolver audit`."""
 
 import argparse
+import sys
 from collections import Counter
 from itertools import groupby
 
 from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
 from resolver.cli.describe import label
 from resolver.cli.drawing import console, styled
+from resolver.cli.text import printable
 from resolver.v1 import resolver_pb2 as pb
 
 _TITLES = {
@@ -45,7 +47,19 @@ def run(args: argparse.Namespace) -> int:
             print(json_line(finding))
     else:
         _draw(problems, findings[len(problems) :])
+    for scope in (each for response in responses for each in response.scopes if each.namespaces):
+        # Standard output keeps to findings where it is for programs.
+        stream = sys.stderr if args.output == "json" else sys.stdout
+        print(printable(_describe_scope(scope)), file=stream)
     return 1 if problems else 0
+
+
+def _describe_scope(scope: pb.AuditResponse.Scope) -> str:
+    pods = f"{scope.pods} pod{'' if scope.pods == 1 else 's'}"
+    text = f"Only {', '.join(scope.namespaces)} in {scope.cluster} was searched: {pods}."
+    if scope.stale_namespaces:
+        text += f" The pods of {', '.join(scope.stale_namespaces)} cannot be read at present."
+    return text
 
 
 def _draw(problems: list[pb.Finding], unchecked: list[pb.Finding]) -> None:
@@ -55,8 +69,8 @@ def _draw(problems: list[pb.Finding], unchecked: list[pb.Finding]) -> None:
         findings, (title, colour) = list(group), _TITLES[problem]
         out.print(styled((f"{title} ({len(findings)})", f"bold {colour}")))
         for finding in findings:
-            place = [finding.cluster * several, finding.object.namespace]
-            owner = f" -> {label(finding.owner)}" * finding.HasField("owner")
+            place = [(finding.cluster if several else ""), finding.object.namespace]
+            owner = f" -> {label(finding.owner)}" if finding.HasField("owner") else ""
             line = styled(
                 ("  " + "".join(f"{each} " for each in place if each), "cyan"),
                 (label(finding.object), "bold"),
@@ -72,4 +86,4 @@ def _draw(problems: list[pb.Finding], unchecked: list[pb.Finding]) -> None:
             out.print(styled(f"  {count} to a {kind}", (f"  {detail}", "dim")))
         out.print()
     count = len(problems)
-    out.print(f"{count or 'No'} problem{'s' * (count != 1)} found.")
+    out.print(f"{count or 'No'} problem{'' if count == 1 else 's'} found.")

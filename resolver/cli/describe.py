@@ -52,11 +52,11 @@ def notes(answer: pb.Answer) -> list[str]:
     every = [
         answer.detail + (f" ({', '.join(rivals)})" if rivals else ""),
         answer.container.name and f"container {answer.container.name}",
-        "ended" * answer.ended,
+        ("ended" if answer.ended else ""),
         _NAME_SOURCES.get(answer.name_source, ""),
-        f"incomplete: an owner is {WALK_ENDS.get(answer.walk_end)}" * answer.incomplete,
+        (f"incomplete: an owner is {WALK_ENDS.get(answer.walk_end)}" if answer.incomplete else ""),
         asked.get(answer.owner_outcome, ""),
-        "stale" * answer.stale,
+        ("stale" if answer.stale else ""),
         *(f"{cluster} not searched" for cluster in answer.unsearched_clusters),
     ]
     return [note for note in every if note]

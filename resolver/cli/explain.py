@@ -27,8 +27,9 @@ def run(args: argparse.Namespace) -> int:
         request.at.FromMilliseconds(int(args.at * 1000))
     if resolver := local_resolver(args):
         from resolver.protocols.native.inspection import explain
+        from resolver.runtime.clock import Clock
 
-        response = explain(resolver, request)
+        response = explain(resolver, request, Clock())
     else:
         with asking_server(args) as client:
             response = client.stub.Explain(request, timeout=args.timeout)
@@ -48,7 +49,7 @@ def _draw(key: str, response: pb.ExplainResponse) -> None:
     where = ", ".join(f"{what} {name}" for what, name in places if name)
     colour = "bold green" if answer.outcome in FOUND else "bold red"
     out.print(
-        styled((key, "bold"), " is ", (verdict(answer), colour), f" in {where}" * bool(where))
+        styled((key, "bold"), " is ", (verdict(answer), colour), (f" in {where}" if where else ""))
     )
     for note in notes(answer):
         out.print(styled((f"  {note}", "yellow")))
@@ -59,6 +60,22 @@ def _draw(key: str, response: pb.ExplainResponse) -> None:
         out.print()
         out.print(styled(("Other and earlier holders", "bold")))
         out.print(_holders(response))
+    if response.unobserved:
+        out.print()
+        several = len({gap.cluster for gap in response.unobserved}) > 1
+        for gap in response.unobserved:
+            place = f" of cluster {gap.cluster}" if several else ""
+            out.print(
+                styled((f"No history{place} {_stretch(gap)}: other holders may be missing.", "dim"))
+            )
+
+
+def _stretch(gap: pb.ExplainResponse.Gap) -> str:
+    if gap.since.seconds and gap.until.seconds:
+        return f"from {_time(gap.since)} to {_time(gap.until)}"
+    if gap.since.seconds:
+        return f"since {_time(gap.since)}"
+    return f"from before {_time(gap.until)}" if gap.until.seconds else "of every namespace"
 
 
 def _tree(response: pb.ExplainResponse) -> Tree:
@@ -90,13 +107,13 @@ def _step_text(response: pb.ExplainResponse, position: int, reason: str) -> Text
     unread = last - (not objects[last].uid and last > 1)
     pieces: list[str | tuple[str, str]] = [(label(this), "bold")]
     if position in matching[-1:]:
-        alias = f", as {workload.name}" * (workload.name != this.name)
+        alias = f", as {workload.name}" if workload.name != this.name else ""
         pieces.append((f"  [workload{alias}]", "green"))
     if position == last:
         pieces.append(("  [root]", "cyan"))
     if position == unread and pb.WalkEnd.Name(answer.walk_end).startswith("WALK_END_OWNER"):
         pieces.append((f"  [{WALK_ENDS[answer.walk_end]}]", "yellow"))
-    return styled(*pieces, f"  {reason}" * bool(reason))
+    return styled(*pieces, (f"  {reason}" if reason else ""))
 
 
 def _holders(response: pb.ExplainResponse) -> Table:
@@ -105,12 +122,12 @@ def _holders(response: pb.ExplainResponse) -> Table:
         table.add_column(title, overflow="fold")
     for holder in response.other_holders:
         answer = holder.answer
-        elsewhere = f" in {answer.cluster}" * (answer.cluster != response.answer.cluster)
+        elsewhere = f" in {answer.cluster}" if answer.cluster != response.answer.cluster else ""
         state = pb.PodState.Name(holder.state).removeprefix("POD_STATE_").lower()
         cells = (
-            f"{answer.pod.namespace}/{answer.pod.name}{elsewhere}",
+            (f"{answer.pod.namespace}/{answer.pod.name}" if answer.pod.name else "-") + elsewhere,
             verdict(answer),
-            state + ", secondary network" * holder.secondary,
+            state + (", secondary network" if holder.secondary else ""),
             _time(holder.since),
             _time(holder.until),
         )

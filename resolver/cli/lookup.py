@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
     keys = [key for given in args.keys for key in (_read_keys() if given == "-" else [given])]
     answers = _ask(args, keys)
     if args.output == "json":
-        sys.stdout.writelines(f"{json_line(answer)}\n" for answer in answers)
+        pairs = zip(keys, answers, strict=True)
+        sys.stdout.writelines(f"{json_line(answer, key=key)}\n" for key, answer in pairs)
     else:
         _print_table(keys, answers)
     sys.stdout.flush()
@@ -56,10 +57,12 @@ def _read_keys() -> list[str]:
 
 def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
     if resolver := local_resolver(args):
-        from resolver.protocols.native.answers import as_message
+        from resolver.protocols.native.answers import AnswerEncoder
+        from resolver.runtime.clock import Clock
 
-        answers = (resolver.resolve(key, args.at, args.cluster) for key in keys)
-        return [as_message(answer, owner_kind=args.owner_kind) for answer in answers]
+        encoder, when = AnswerEncoder(resolver.rules, brief=False), Clock().when(args.at)
+        answers = (resolver.resolve(key, when, args.cluster) for key in keys)
+        return [encoder.message(resolver.with_owner(each, args.owner_kind)) for each in answers]
     with asking_server(args) as client:
         return client.resolve_many(
             keys, at=args.at, wait=args.wait, cluster=args.cluster, owner_kind=args.owner_kind
@@ -68,11 +71,11 @@ def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
 
 def _print_table(keys: Sequence[str], answers: Sequence[pb.Answer]) -> None:
     several = len({answer.cluster for answer in answers if answer.cluster}) > 1
-    rows = [["KEY", *["CLUSTER"] * several, "NAMESPACE", "WORKLOAD", "POD", "NOTES"]]
+    rows = [["KEY", *(["CLUSTER"] if several else []), "NAMESPACE", "WORKLOAD", "POD", "NOTES"]]
     for key, answer in zip(keys, answers, strict=True):
         cells = [
             key if len(key) <= _MAX_CELL else f"{key[:_MAX_CELL]}...",
-            *[answer.cluster] * several,
+            *([answer.cluster] if several else []),
             answer.pod.namespace or subject(answer).namespace,
             verdict(answer),
             answer.pod.name,

@@ -9,7 +9,7 @@ from resolver.core.errors import InputError
 
 if TYPE_CHECKING:
     from resolver.core.rules import Rules
-    from resolver.core.store import Store
+    from resolver.core.store.reader import Store
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:

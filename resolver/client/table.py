@@ -3,6 +3,7 @@
 import threading
 from typing import TypeVar
 
+from resolver.core.key_cache import KeyCache
 from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, parse_key
 from resolver.v1 import resolver_pb2 as pb
 
@@ -12,15 +13,13 @@ M = TypeVar("M", pb.Answer, pb.WatchEntry)
 _SPARE_SPELLINGS = 30_000
 
 
-class Table(dict[str, pb.Answer]):
+class Table(KeyCache[str, pb.Answer]):
     """`table[key]` is the key's answer. One thread applies messages, and any number read."""
 
     def __init__(self) -> None:
+        super().__init__(_SPARE_SPELLINGS)
         self.miss = pb.Answer()
         self._entries: dict[str, pb.WatchEntry] = {}
-        self._spellings: dict[str, list[str]] = {}
-        """By the stream's key: the callers' keys whose answers were worked out from it."""
-        self._spelled = 0
         self._abandoned = False
         self._lock = threading.Lock()
 
@@ -56,33 +55,23 @@ class Table(dict[str, pb.Answer]):
             if self._abandoned and not answer.stale:
                 answer = _copy(answer)
                 answer.stale = True
-            if self._spelled >= len(self._entries) + _SPARE_SPELLINGS:
-                for each in list(self._spellings):
-                    self._forget_spellings(each)
-            self._spellings.setdefault(key.text, []).append(raw)
-            self._spelled += 1
-            self[raw] = answer
+            self.capacity = len(self._entries) + _SPARE_SPELLINGS
+            self.keep(raw, answer, (key.text,))
             return answer
 
     def _replace(self, entry: pb.WatchEntry) -> None:
         keys = entry.keys[:]
         # A part of a message would keep the whole of it in memory.
         kept = _copy(entry) if entry.HasField("answer") else None
-        for key in keys + entry.container_ids[:]:
-            if key in self._spellings:
-                self._forget_spellings(key)
-            self.pop(key, None)
+        every = keys + entry.container_ids[:]
+        self.drop(every)
+        for key in every:
             if kept is None:
                 self._entries.pop(key, None)
             else:
                 self._entries[key] = kept
         if kept is not None:
             self.update(dict.fromkeys(keys, kept.answer))
-
-    def _forget_spellings(self, key: str) -> None:
-        for raw in self._spellings.pop(key):
-            self.pop(raw, None)
-            self._spelled -= 1
 
 
 def _answer_in(entry: pb.WatchEntry, key: Key) -> pb.Answer:

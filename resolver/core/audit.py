@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
-from resolver.core.owners import Access
-from resolver.core.records import Kind, Reference, Resource
-from resolver.core.store import Store
+from resolver.core.kinds import Access
+from resolver.core.records import Kind, Pod, Reference, Resource
+from resolver.core.store.reader import Store
 from resolver.core.walk import as_referenced
 
 
 class Problem(IntEnum):
+    """What is wrong with an owner reference. The numbers are those of resolver.v1."""
+
     OTHER_NAMESPACE = 1
     NAMESPACED_OWNER = 2
     MISSING_OWNER = 3
@@ -22,6 +25,8 @@ class Problem(IntEnum):
 
 
 class Finding(NamedTuple):
+    """One broken or doubtful reference, from a dependent to its owner."""
+
     problem: Problem
     dependent: Resource
     owner: Resource | None
@@ -38,6 +43,8 @@ _WHY_UNREAD = {
 
 
 class Audit:
+    """Checks every reference of the objects that a store holds when `run` begins."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._objects: dict[str, Resource] = {}
@@ -48,14 +55,9 @@ class Audit:
     def run(self) -> Iterator[list[Finding]]:
         """Yields once for each small piece of work, so that the caller can take breaks."""
         store = self._store
-        pods, resources = list(store.pods.values()), list(store.owners.resources.values())
-        for entry in pods:
-            if entry.times.deleted is None:
-                self._note(entry.pod.as_resource())
-            yield []
-        for resource in resources:
-            if resource.uid not in store.owners.departed:
-                self._note(resource)
+        pods, resources = store.pods(deleted=False), store.owners.existing()
+        for resource in chain(map(Pod.as_resource, pods), resources):
+            self._note(resource)
             yield []
         for dependent in self._objects.values():
             yield list(self._findings(dependent))
@@ -73,7 +75,7 @@ class Audit:
             detail = f"{controllers or 'none'} of its {len(references)} owners claim to control it"
             yield Finding(Problem.NO_SINGLE_CONTROLLER, dependent, None, detail)
         for reference in references:
-            named = as_referenced(self._store, reference, dependent.namespace)
+            named = as_referenced(self._store.owners, reference, dependent.namespace)
             if fault := self._fault(dependent, reference):
                 yield Finding(fault[0], dependent, named, fault[1])
             if not controllers and reference.kind in self._store.rules.untagged_kinds:
@@ -97,13 +99,15 @@ class Audit:
             return Problem.MISSING_OWNER, "the cluster does not serve its kind"
         if access is not Access.LISTED:
             return Problem.CANNOT_READ, _WHY_UNREAD[access]
-        if store.partial and kind not in self._kinds:
+        if store.status.is_snapshot and kind not in self._kinds:
             return Problem.CANNOT_READ, "the snapshot has no object of its kind"
-        if status.stale or reference.uid in store.owners.awaited:
+        if status.is_stale_in(namespace) or store.owners.is_expected(reference.uid):
             return Problem.CANNOT_READ, "it may not have reached us yet"
         if any((kind, scope, reference.name) in self._names for scope in ("", namespace)):
             return Problem.RECREATED_OWNER, "an object of that name exists, with another UID"
-        return Problem.MISSING_OWNER, "no such object" + " in the snapshot" * store.partial
+        return Problem.MISSING_OWNER, "no such object" + (
+            " in the snapshot" if store.status.is_snapshot else ""
+        )
 
     def _cycles(self, start: Resource) -> Iterator[list[Finding]]:
         """A depth-first search over all references, which visits each object once in an audit."""

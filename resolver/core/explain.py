@@ -1,29 +1,31 @@
-"""Retraces a lookup, with the reason for each turn."""
+"""Retraces a lookup, with the reason for each step."""
 
 from typing import NamedTuple
 
+from resolver.core.answer import Answer
 from resolver.core.keys import Key
-from resolver.core.lookup import claims_on
-from resolver.core.records import Reference, Resource
-from resolver.core.store import Store
-from resolver.core.time.claims import Claim, Entry
+from resolver.core.records import Pod, Reference, Resource
+from resolver.core.store.reader import Store
+from resolver.core.time.claims import Basis, Claim
 from resolver.core.walk import WalkEnd, choose_reference, find_owner, is_named_after, link_for
 
 
-class Turn(NamedTuple):
+class Decision(NamedTuple):
+    """What the walk did with one owner reference, and why."""
+
     owner: Resource
     controller: bool
     followed: bool
     reason: str
 
 
-def retrace(store: Store, entry: Entry) -> list[tuple[Resource, list[Turn]]]:
+def retrace(store: Store, pod: Pod) -> list[tuple[Resource, list[Decision]]]:
     """The pod and each link of its chain, with what became of their references."""
-    lineage = store.lineage(entry)
-    objects = [entry.pod.as_resource(), *lineage.chain]
+    lineage = store.lineage(pod)
+    objects = [pod.as_resource(), *lineage.chain]
     steps = []
     for dependent in objects:
-        chosen, turns = choose_reference(store, dependent), []
+        chosen, decisions = choose_reference(store.owners, dependent), []
         for reference in dependent.references:
             followed = reference == chosen and dependent is not objects[-1]
             if reference != chosen:
@@ -33,15 +35,21 @@ def retrace(store: Store, entry: Entry) -> list[tuple[Resource, list[Turn]]]:
             else:
                 cycle = lineage.end is WalkEnd.CYCLE
                 reason = "it leads back into the chain" if cycle else "the chain is too long"
-            owner = link_for(store, reference, dependent.namespace)
-            turns.append(Turn(owner, reference.controller, followed, reason))
-        steps.append((dependent, turns))
+            owner = link_for(store.owners, reference, dependent.namespace)
+            decisions.append(Decision(owner, reference.controller, followed, reason))
+        steps.append((dependent, decisions))
     return steps
 
 
-def other_claims(store: Store, key: Key, winner: Entry | None) -> list[Claim]:
-    claims = claims_on(key, store.index.get(key.text))
-    return [claim for claim in claims if claim.entry is not winner]
+def other_claims(store: Store, key: Key, answer: Answer) -> list[Claim]:
+    """Every claim on the key but those of the answer's own holder."""
+    holder = answer.pod or answer.resource
+    winner = holder.uid if holder and answer.cluster == store.name else None
+    return [
+        claim
+        for claim in store.claims(key, timed=False)
+        if claim.holder.uid != winner and claim.basis is not Basis.INFERRED_NODE_ADDRESS
+    ]
 
 
 def _why_followed(store: Store, dependent: Resource, reference: Reference) -> str:
@@ -64,7 +72,7 @@ def _why_passed_over(
     if is_named_after(dependent, chosen):
         return f"the object is named after {chosen.name}"
     absent = [
-        isinstance(find_owner(store, each, dependent.namespace), WalkEnd)
+        isinstance(find_owner(store.owners, each, dependent.namespace), WalkEnd)
         for each in (reference, chosen)
     ]
     if absent == [True, False]:

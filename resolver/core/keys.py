@@ -6,6 +6,7 @@ from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import NamedTuple
 
 MAX_KEY_LENGTH = 512
+MAX_PORT = 65535
 MAX_BATCH_KEYS = 2000
 
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
@@ -17,12 +18,16 @@ _FORMS = "an IP address, IP:port, namespace/name, kubernetes://name.namespace, U
 
 
 class Form(Enum):
+    """What sort of thing a key is. Addresses and names can be reused, and unique IDs cannot."""
+
     ADDRESS = "address"
     NAME = "name"
     UNIQUE_ID = "unique ID"
 
 
 class Key(NamedTuple):
+    """A caller's key in the spelling that the index uses, with any port set apart."""
+
     form: Form
     text: str
     port: int = 0
@@ -76,8 +81,8 @@ def parse_key(raw: str) -> Key:
     match = _WITH_PORT.fullmatch(text)
     if match and (address := parse_address(match[1] or match[2] or "")):
         port = int(match[3] or 0)
-        if port > 65535:
-            raise InvalidKeyError("a port is at most 65535")
+        if port > MAX_PORT:
+            raise InvalidKeyError(f"a port is at most {MAX_PORT}")
         return Key(Form.ADDRESS, address, port)
     raise InvalidKeyError(f"not {_FORMS}")
 

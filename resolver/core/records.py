@@ -1,5 +1,6 @@
 """What we keep of Kubernetes objects. Times are Unix seconds, 0 where the object has none."""
 
+import re
 from typing import NamedTuple
 
 Kind = tuple[str, str]
@@ -13,6 +14,16 @@ SERVICE: Kind = ("", "Service")
 NAMESPACE: Kind = ("", "Namespace")
 SECRET: Kind = ("", "Secret")
 REPLICA_SET: Kind = ("apps", "ReplicaSet")
+
+_RANDOM_NAMERS = (
+    REPLICA_SET,
+    ("apps", "DaemonSet"),
+    ("batch", "Job"),
+    ("", "ReplicationController"),
+)
+# The API server cuts a generateName to this length, and adds five random characters.
+_MAX_NAME_PREFIX = 58
+_RANDOM_ENDING = re.compile(rf"(-|^.{{{_MAX_NAME_PREFIX}}})[a-z0-9]{{5}}$")
 
 # References are never migrated, so they still name groups that kinds left long ago.
 _MOVED: dict[Kind, Kind] = {
@@ -40,6 +51,8 @@ def format_kind(kind: Kind) -> str:
 
 
 class Reference(NamedTuple):
+    """An owner reference. Nothing guarantees that the object it names exists."""
+
     api_version: str
     kind: Kind
     name: str
@@ -64,6 +77,8 @@ class Resource(NamedTuple):
 
 
 class Port(NamedTuple):
+    """A port that a container declares, and the port of its node that leads there, if any."""
+
     number: int
     host_port: int = 0
     host_ip: str = ""
@@ -71,6 +86,8 @@ class Port(NamedTuple):
 
 
 class Container(NamedTuple):
+    """A regular, init or ephemeral container, as the pod's spec declares it."""
+
     name: str
     image: str
     ports: tuple[Port, ...] = ()
@@ -106,11 +123,20 @@ class Template(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """The node that a pod is on, and that node's addresses as the pod reports them."""
+
     node: str
     addresses: tuple[str, ...]
 
+    @property
+    def identity(self) -> str:
+        """Tells nodes apart, even in a snapshot that has left their names out."""
+        return self.node or self.addresses[0]
+
 
 class Pod(NamedTuple):
+    """One version of a pod. A change makes a new record."""
+
     uid: str
     key: str
     """`namespace/name`."""
@@ -140,6 +166,21 @@ class Pod(NamedTuple):
     def own_addresses(self) -> tuple[str, ...]:
         """A hostNetwork pod only borrows its node's."""
         return () if self.template.host_network else self.ips + self.secondary_ips
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Every key that the pod claims, in its indexed spelling."""
+        keys = (self.uid, self.key, *self.own_addresses, *self.container_ids)
+        return (*keys, self.static_uid) if self.static_uid else keys
+
+    @property
+    def has_random_name(self) -> bool:
+        """Whether a controller drew its name at random, so that no later pod will have it."""
+        for owner in self.template.references:
+            if owner.controller and owner.kind in _RANDOM_NAMERS:
+                generated = self.name.startswith(f"{owner.name}-"[:_MAX_NAME_PREFIX])
+                return generated and _RANDOM_ENDING.search(self.name) is not None
+        return False
 
     def as_resource(self) -> Resource:
         template = self.template

@@ -1,113 +1,160 @@
 """Answers a caller's key from any number of clusters."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from math import inf
 
 from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
 from resolver.core.errors import NotReadyError
+from resolver.core.events import Event, Listener, Listeners, Registration, Reset
 from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, parse_key
-from resolver.core.lookup import NO_HOLDER, look_up
-from resolver.core.records import Pod
-from resolver.core.store import Listener, Store
-from resolver.core.time.claims import Entry
+from resolver.core.lookup import look_up, name_namespaces
+from resolver.core.rules import Rules
+from resolver.core.store.reader import Store
+from resolver.core.time.window import When
+from resolver.core.walk import nearest_owner
 
 
 class Resolver:
-    """Also a `Listener`: it passes each store's changes on to its own listeners."""
+    """Looks keys up in every cluster's store, and passes their events on to its own listeners.
 
-    def __init__(self, stores: Iterable[Store] = (), *, ready: bool = True) -> None:
-        self.stores: dict[str, Store] = {}
-        self.listeners: list[Listener] = []
-        self.open = ready
-        """Whether every cluster has had its chance to sync."""
+    It gives no answer before the first sync, and never lets one cluster speak for another.
+    """
+
+    def __init__(self, rules: Rules, stores: Iterable[Store] = (), *, is_open: bool = True) -> None:
+        self.rules = rules
         self.declared_name = ""
         """The operator's name for the only cluster. A context's may be known nowhere else."""
+        self._stores: dict[str, Store] = {}
+        self._registrations: dict[str, Registration] = {}
+        self._listeners = Listeners()
+        self._open = is_open
+        self._ready = False
         self._only: Store | None = None
         for store in stores:
             self.add(store)
 
     @property
+    def stores(self) -> Mapping[str, Store]:
+        return self._stores
+
+    @property
     def ready(self) -> bool:
-        return self.open and any(store.ready for store in self.stores.values())
+        return self._ready
+
+    @property
+    def retention(self) -> float:
+        """The shortest of the stores' retentions."""
+        return min((store.retention for store in self._stores.values()), default=inf)
+
+    def subscribe(self, listener: Listener) -> Registration:
+        return self._listeners.subscribe(listener)
 
     def add(self, store: Store) -> None:
-        self.stores[store.name] = store
-        store.listeners.append(self)
-        self.reset()
+        self._stores[store.name] = store
+        self._registrations[store.name] = store.subscribe(self._pass_on)
+        self._pass_on(Reset())
 
     def remove(self, name: str) -> None:
-        self.stores.pop(name).listeners.remove(self)
-        self.reset()
+        del self._stores[name]
+        self._registrations.pop(name).cancel()
+        self._pass_on(Reset())
 
-    def set_open(self) -> None:
-        self.open = True
-        self.reset()
-
-    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
-        for listener in self.listeners:
-            listener.changed(keys, pod)
-
-    def reset(self) -> None:
-        alone = len(self.stores) == 1 and self.ready
-        self._only = next(iter(self.stores.values())) if alone else None
-        for listener in self.listeners:
-            listener.reset()
+    def open(self) -> None:
+        """Starts to answer, once every cluster has had its chance to sync."""
+        if not self._open:
+            self._open = True
+            self._pass_on(Reset())
 
     def synced(self, cluster: str = "") -> list[Store]:
         """The stores that can answer: that cluster's, or all."""
-        return [each for each in self.stores.values() if each.ready and cluster in ("", each.name)]
+        stores = self._stores.values()
+        return [each for each in stores if each.status.ready and cluster in ("", each.name)]
 
     def require_ready(self, cluster: str = "") -> None:
-        if not self.ready:
+        if not self._ready:
             raise NotReadyError("the first sync with the cluster has not finished")
-        if cluster in self.stores and not self.stores[cluster].ready:
+        if cluster in self._stores and not self._stores[cluster].status.ready:
             raise NotReadyError(f"the first sync with cluster {cluster} has not finished")
+
+    def has_key(self, key: str) -> bool:
+        """Whether anything claims or has claimed this key, in exactly this spelling."""
+        if self._only is not None:
+            return self._only.has_key(key)
+        return any(store.has_key(key) for store in self._stores.values())
 
     def parse(self, raw: str) -> Key:
         """Raises `InvalidKeyError`. UIDs in snapshots and tests need not look like UUIDs."""
-        text = raw.strip()
-        for store in self.stores.values():
-            if text in store.index.slots and len(raw) <= MAX_KEY_LENGTH:
-                return Key(form_of(text), text)
+        if len(raw) <= MAX_KEY_LENGTH and self.has_key(text := raw.strip()):
+            return Key(form_of(text), text)
         return parse_key(raw)
 
-    def resolve(self, raw: str, at: float | None = None, cluster: str = "") -> Answer:
+    def resolve(self, raw: str, when: When | None = None, cluster: str = "") -> Answer:
         """Raises `NotReadyError` before the first sync, and nothing else."""
-        store = self._only
-        if store is not None and at is None and not cluster:
-            # With a single claimant there is nothing to rank.
-            entry = store.index.slots.get(raw)
-            if type(entry) is Entry and raw not in entry.pod.container_ids:
-                return Answer(Outcome.POD, store, entry, store.lineage(entry))
+        only = self._only
+        if only and when is None and not cluster and (answer := only.uncontested_answer(raw)):
+            return answer
         self.require_ready(cluster)
         try:
             key = self.parse(raw)
         except InvalidKeyError as error:
             return Answer(Outcome.INVALID, detail=str(error))
         if not cluster:
-            return _across(list(self.stores.values()), key, at)
-        if cluster not in self.stores:
+            return _across(list(self._stores.values()), key, when)
+        if cluster not in self._stores:
             return Answer(Outcome.INVALID, detail="no cluster has that name")
-        return _across([self.stores[cluster]], key, at)
+        return _across([self._stores[cluster]], key, when)
+
+    def with_owner(self, answer: Answer, kind: str) -> Answer:
+        """Adds the nearest owner of a kind to an answer that has just been given."""
+        if not kind or answer.lineage is None:
+            return answer
+        owner = nearest_owner(self._stores[answer.cluster].owners, answer.lineage, kind)
+        return answer._replace(owner_sought=True, owner=owner)
+
+    def _pass_on(self, event: Event) -> None:
+        if type(event) is Reset:
+            stores = list(self._stores.values())
+            self._ready = self._open and any(store.status.ready for store in stores)
+            self._only = stores[0] if self._ready and len(stores) == 1 else None
+        self._listeners.send(event)
 
 
-def _across(stores: list[Store], key: Key, at: float | None) -> Answer:
-    answers = {store: look_up(store, key, at) for store in stores if store.ready}
+def _across(stores: list[Store], key: Key, when: When | None) -> Answer:
+    answers = {store: look_up(store, key, when) for store in stores if store.status.ready}
     found = [answer for answer in answers.values() if answer.outcome is not Outcome.UNKNOWN]
-    unsearched = [store for store in stores if not store.ready]
+    if found and len(stores) == 1:
+        return found[0]
+    unsearched = [store for store in stores if not store.status.ready]
     if len(found) > 1:
         candidates = [each for answer in found for each in answer.candidates or (answer,)]
         answer = ambiguous(candidates, "several clusters have this key; name one")
     elif found:
-        blind = [store for store, each in answers.items() if each.miss is Miss.NOT_OBSERVED]
-        rivals = [answers[store] for store in blind if key.text in store.index.slots]
+        unsure = (Miss.NOT_OBSERVED, Miss.BEFORE_RETENTION)
+        unobserved = [store for store, each in answers.items() if each.miss in unsure]
+        # A cluster that has had the key at some time may well have had it then.
+        rivals = [answers[store] for store in unobserved if store.has_key(key.text)]
         answer = (rivals or found)[0]
-        unsearched += blind
+        unsearched += unobserved
     else:
-        answer = max(answers.values(), key=lambda each: each.miss or 0, default=NO_HOLDER)
-        behind = sorted(store.name for store in stores if store.stale or not store.ready)
-        if behind and answer.miss is Miss.NO_HOLDER:
-            detail = f"not found, but may be in a cluster that is out of reach: {', '.join(behind)}"
-            answer = missed(Miss.CLUSTER_UNREACHABLE, detail)
-    if unsearched:
-        return answer._replace(unsearched=tuple(sorted(store.name for store in unsearched)))
-    return answer
+        answer = max(answers.values(), key=lambda each: each.miss or 0)
+        # For a given time, coverage has already said whether a stale watch matters.
+        stale = [store for store in answers if store.status.stale and when is None]
+        if answer.miss is Miss.NO_HOLDER and (unsearched or stale):
+            answer = _out_of_reach([*unsearched, *stale])
+    return answer._replace(
+        unsearched=tuple(sorted(store.name for store in unsearched)),
+        since=max(each.since for each in answers.values()),
+        until=min(each.until for each in answers.values()),
+    )
+
+
+def _out_of_reach(stores: list[Store]) -> Answer:
+    names = []
+    for store in sorted(stores, key=lambda each: each.name):
+        stale = store.status.stale
+        if store.status.ready and "" not in stale:
+            names.append(f"{store.name} ({name_namespaces(tuple(sorted(stale)))})".strip())
+        else:
+            names.append(store.name)
+    detail = f"not found, but may be in a cluster that is out of reach: {', '.join(names)}"
+    return missed(Miss.CLUSTER_UNREACHABLE, detail)

@@ -42,6 +42,8 @@ class Patterns:
 
 @dataclass(frozen=True)
 class Selection:
+    """Which of an object's labels and annotations are wanted. It is false if none are."""
+
     labels: Patterns
     annotations: Patterns
 
@@ -51,6 +53,8 @@ class Selection:
 
 @dataclass(frozen=True)
 class Rules:
+    """The built-in rules merged with the operator's. They do not change while we run."""
+
     workload_kinds: frozenset[Kind]
     untagged_kinds: frozenset[Kind]
     names_from_labels: Mapping[Kind, tuple[str, ...]]

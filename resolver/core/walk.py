@@ -1,11 +1,11 @@
 """From a pod to its workload, one owner reference at a time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Final, Protocol
 
-from resolver.core.owners import Access, OwnerGraph
-from resolver.core.records import NODE, POD, REPLICA_SET, Pod, Reference, Resource, Template
+from resolver.core.kinds import Access, KindStatus
+from resolver.core.records import NODE, POD, REPLICA_SET, Kind, Pod, Reference, Resource, Template
 from resolver.core.rules import Rules
 
 MAX_DEPTH = 32
@@ -19,6 +19,8 @@ _REVISION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/ve
 
 
 class WalkEnd(IntEnum):
+    """Why a walk stopped. The numbers are those of resolver.v1."""
+
     COMPLETE = 1
     OWNER_NOT_SEEN = 2
     OWNER_GONE = 3
@@ -32,6 +34,8 @@ class WalkEnd(IntEnum):
 
 
 class NameSource(IntEnum):
+    """Where a workload's name came from. The numbers are those of resolver.v1."""
+
     OBJECT = 1
     INFERRED = 2
     LABEL = 3
@@ -48,47 +52,58 @@ _END_BY_ACCESS = {
 }
 
 
-class Cluster(Protocol):
+class OwnerReader(Protocol):
+    """What a walk reads."""
+
+    cluster: str
     rules: Rules
-    owners: OwnerGraph
 
-    def resource(self, uid: str) -> Resource | None: ...
+    def get(self, uid: str) -> Resource | None: ...
+
+    def status(self, kind: Kind) -> KindStatus: ...
+
+    def is_expected(self, uid: str) -> bool: ...
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Lineage:
-    """The result of a walk. The store drops it when anything that it was read from changes."""
+    """The result of a walk, which sibling pods share. It never changes.
 
-    template: Template
-    chain: tuple[Resource, ...]
-    root: Resource
-    workload: Resource
-    name_source: NameSource
-    end: WalkEnd
-    unread: Resource | None
+    The store makes a new one when anything that it was read from has changed, so whatever is
+    derived from one lineage stays right for as long as that lineage is in use.
+    """
+
+    cluster: Final[str]
+    template: Final[Template]
+    chain: Final[tuple[Resource, ...]]
+    root: Final[Resource]
+    workload: Final[Resource]
+    name_source: Final[NameSource]
+    end: Final[WalkEnd]
+    unread: Final[Resource | None]
     """The link that could not be read, as its reference gives it."""
-    provisional: bool
+    provisional: Final[bool]
     """The workload may change once the unread link arrives, as it is expected to."""
-    stale: bool
-    personal: bool
+    stale: Final[bool]
+    personal: Final[bool]
     """It depends on the pod's own name or UID, so the pod's siblings cannot share it."""
-    canonical_service: str
-    canonical_revision: str
-    derived: dict[object, Any] = field(default_factory=dict)
-    """For protocols to keep what they derive from this lineage alone."""
+    canonical_service: Final[str]
+    canonical_revision: Final[str]
+    workload_plural: Final[str]
+    """The API's name for the workload's kind, such as "deployments", where we know it."""
 
 
-def find_owner(cluster: Cluster, reference: Reference, namespace: str) -> Resource | WalkEnd:
+def find_owner(owners: OwnerReader, reference: Reference, namespace: str) -> Resource | WalkEnd:
     """The object that a dependent in this namespace refers to, or why there is none."""
-    owner = cluster.resource(reference.uid)
+    owner = owners.get(reference.uid)
     if owner is not None and owner.kind == reference.kind:
         return owner if owner.namespace in ("", namespace) else WalkEnd.OWNER_OUT_OF_SCOPE
-    status = cluster.owners.status(reference.kind)
+    status = owners.status(reference.kind)
     access = status.access_in(namespace)
     if access is Access.LISTED:
         if status.namespaced and status.plural and not namespace:
             return WalkEnd.OWNER_OUT_OF_SCOPE
-        if reference.uid in cluster.owners.awaited:
+        if owners.is_expected(reference.uid):
             return WalkEnd.OWNER_NOT_SEEN
     return _END_BY_ACCESS[access]
 
@@ -97,43 +112,46 @@ def is_named_after(dependent: Resource, reference: Reference) -> bool:
     return dependent.name.startswith(f"{reference.name}-")
 
 
-def choose_reference(cluster: Cluster, dependent: Resource) -> Reference | None:
+def choose_reference(owners: OwnerReader, dependent: Resource) -> Reference | None:
     """The reference that the walk takes from an object. List order never decides."""
 
     def preference(reference: Reference) -> tuple[int, bool, str, Reference]:
         named_after = is_named_after(dependent, reference)
-        absent = isinstance(find_owner(cluster, reference, dependent.namespace), WalkEnd)
-        return -len(reference.name) if named_after else 1, absent, reference.name, reference
+        absent = isinstance(find_owner(owners, reference, dependent.namespace), WalkEnd)
+        # Of the owners that the object is named after, the longest name is the closest match.
+        closeness = -len(reference.name) if named_after else 1
+        return closeness, absent, reference.name, reference
 
-    candidates = cluster.rules.followable(dependent.references)
+    candidates = owners.rules.followable(dependent.references)
     if len(candidates) > 1:
         return min(candidates, key=preference)
     return candidates[0] if candidates else None
 
 
-def as_referenced(cluster: Cluster, reference: Reference, namespace: str) -> Resource:
+def as_referenced(owners: OwnerReader, reference: Reference, namespace: str) -> Resource:
     """A link made from what a reference says."""
-    scope = namespace if cluster.owners.status(reference.kind).namespaced else ""
+    scope = namespace if owners.status(reference.kind).namespaced else ""
     return Resource(reference.api_version, reference.kind, scope, reference.name, reference.uid)
 
 
-def link_for(cluster: Cluster, reference: Reference, namespace: str) -> Resource:
+def link_for(owners: OwnerReader, reference: Reference, namespace: str) -> Resource:
     """The owner itself where it can be read."""
-    owner = find_owner(cluster, reference, namespace)
-    return as_referenced(cluster, reference, namespace) if isinstance(owner, WalkEnd) else owner
+    owner = find_owner(owners, reference, namespace)
+    return as_referenced(owners, reference, namespace) if isinstance(owner, WalkEnd) else owner
 
 
-def walk(cluster: Cluster, pod: Pod) -> Lineage:
+def walk(owners: OwnerReader, pod: Pod) -> Lineage:
     start = pod.as_resource()
-    chain, end, unread = _climb(cluster, start)
+    chain, end, unread = _climb(owners, start)
     labels = dict(pod.template.labels)
     inferred = _infer_owner(chain, labels) if unread and end != WalkEnd.OWNER_OUT_OF_SCOPE else None
     if inferred:
         chain.append(inferred)
-    found = _find_workload(cluster.rules, start, chain)
-    workload, source = _name_workload(cluster.rules, found, pod, labels)
+    found = _find_workload(owners.rules, start, chain)
+    workload, source = _name_workload(owners.rules, found, pod, labels)
     kinds = [link.kind for link in chain]
     return Lineage(
+        cluster=owners.cluster,
         template=pod.template,
         chain=tuple(chain),
         root=chain[-1] if chain else start,
@@ -143,18 +161,19 @@ def walk(cluster: Cluster, pod: Pod) -> Lineage:
         unread=unread,
         provisional=end in (WalkEnd.OWNER_NOT_SEEN, WalkEnd.OWNER_UNREADABLE)
         and found is unread
-        and found.kind not in cluster.rules.workload_kinds,
-        stale=any(cluster.owners.status(kind).stale for kind in kinds),
+        and found.kind not in owners.rules.workload_kinds,
+        stale=any(owners.status(kind).is_stale_in(start.namespace) for kind in kinds),
         personal=found is start
         or end is WalkEnd.CYCLE
         or POD in kinds
-        or len(cluster.rules.followable(start.references)) > 1,
+        or len(owners.rules.followable(start.references)) > 1,
         canonical_service=_first_label(labels, _SERVICE_LABELS) or workload.name,
         canonical_revision=_first_label(labels, _REVISION_LABELS) or "latest",
+        workload_plural=owners.status(workload.kind).plural,
     )
 
 
-def nearest_owner(cluster: Cluster, lineage: Lineage, wanted: str) -> Resource | None:
+def nearest_owner(owners: OwnerReader, lineage: Lineage, wanted: str) -> Resource | None:
     """The nearest owner of a kind (`Kind` or `Kind.group`, any case) among all references."""
     name, dot, group = wanted.lower().partition(".")
     dependents = [(lineage.template.namespace, lineage.template.references)]
@@ -167,23 +186,23 @@ def nearest_owner(cluster: Cluster, lineage: Lineage, wanted: str) -> Resource |
             if each.kind[1].lower() == name and (not dot or each.kind[0] == group)
         ]
         if matches:
-            return link_for(cluster, min(matches)[-1], namespace)
+            return link_for(owners, min(matches)[-1], namespace)
     return None
 
 
 def _climb(
-    cluster: Cluster, dependent: Resource
+    owners: OwnerReader, dependent: Resource
 ) -> tuple[list[Resource], WalkEnd, Resource | None]:
     chain: list[Resource] = []
     visited = {dependent.uid}
-    while reference := choose_reference(cluster, dependent):
+    while reference := choose_reference(owners, dependent):
         if reference.uid in visited:
             return chain, WalkEnd.CYCLE, None
         if len(chain) == MAX_DEPTH:
             return chain, WalkEnd.TOO_DEEP, None
-        owner = find_owner(cluster, reference, dependent.namespace)
+        owner = find_owner(owners, reference, dependent.namespace)
         if isinstance(owner, WalkEnd):
-            unread = as_referenced(cluster, reference, dependent.namespace)
+            unread = as_referenced(owners, reference, dependent.namespace)
             return [*chain, unread], owner, unread
         chain.append(owner)
         visited.add(owner.uid)

@@ -2,6 +2,7 @@
 
 from resolver.core.resolver import Resolver
 from resolver.protocols.stats import Stats
+from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 from resolver.runtime.waiting import Waiters
 
@@ -9,8 +10,9 @@ from resolver.runtime.waiting import Waiters
 class Backend:
     """The resolver, and the parts that all adapters of one server share."""
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, clock: Clock) -> None:
         self.resolver = resolver
-        self.waiters = Waiters(resolver)
+        self.clock = clock
         self.pacer = Pacer()
+        self.waiters = Waiters(resolver, clock, self.pacer)
         self.stats = Stats()

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from resolver.core.keys import Form, Key
 from resolver.core.lookup import look_up
 from resolver.core.records import NODE, POD, Pod
-from resolver.core.store import Store
-from resolver.core.time.claims import Entry
+from resolver.core.store.reader import Store
+from resolver.core.time.claims import State
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.runtime.pacing import JobGroup
@@ -19,6 +19,8 @@ _LOWERED = frozenset({"Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "J
 
 
 class PodInfo:
+    """Writes one series for each pod that exists, a few pods at a time."""
+
     def __init__(self, backend: Backend) -> None:
         self._resolver = backend.resolver
         self._jobs = JobGroup(backend.pacer)
@@ -26,19 +28,20 @@ class PodInfo:
     async def scrape(self) -> AsyncIterator[bytes]:
         yield _HEADER
         for store in self._resolver.synced():
-            entries = list(store.pods.values())
-            for start in range(0, len(entries), _PODS_PER_TURN):
+            pods = store.pods(deleted=False)
+            for start in range(0, len(pods), _PODS_PER_TURN):
                 await self._jobs.pause()
-                part = entries[start : start + _PODS_PER_TURN]
-                if text := "".join([_series(store, entry) for entry in part]):
+                part = pods[start : start + _PODS_PER_TURN]
+                if text := "".join([_series(store, pod) for pod in part]):
                     yield text.encode()
 
 
-def _series(store: Store, entry: Entry) -> str:
-    pod = entry.pod
-    if entry.times.deleted is not None or not _holds_its_name(store, entry):
+def _series(store: Store, listed: Pod) -> str:
+    # A join fails outright if two series have one pod name, so only the name's holder has one.
+    answer = store.uncontested_answer(listed.key) or look_up(store, Key(Form.NAME, listed.key))
+    pod, lineage = answer.pod, answer.lineage
+    if pod is None or lineage is None or pod.uid != listed.uid or answer.state is State.DELETED:
         return ""
-    lineage = store.lineage(entry)
     if lineage.provisional:
         return ""
     cluster = f'cluster="{_escape(store.name)}",' if store.name else ""
@@ -46,14 +49,6 @@ def _series(store: Store, entry: Entry) -> str:
         f'{_NAME}{{{cluster}namespace="{_escape(pod.template.namespace)}",'
         f'pod="{_escape(pod.name)}",workload="{_escape(lineage.workload.name)}",'
         f'workload_type="{_escape(_workload_type(pod, lineage))}"}} 1\n'
-    )
-
-
-def _holds_its_name(store: Store, entry: Entry) -> bool:
-    """A join fails outright if two series have one pod name."""
-    name = entry.pod.key
-    return (
-        store.index.slots.get(name) is entry or look_up(store, Key(Form.NAME, name)).entry is entry
     )
 
 

@@ -10,6 +10,7 @@ from time import perf_counter
 
 _PAUSE = 0.001
 _BUSY_FOR = 0.02
+_WORK_PER_ROUND = 0.002
 
 
 class Pacer:
@@ -23,6 +24,24 @@ class Pacer:
         """When the latest call came, on `perf_counter`'s clock. Every listener sets it."""
         self._last_pause = -inf
         self._next_resume = -inf
+        self._round_began: float | None = None
+        self._queue = asyncio.Lock()
+
+    def is_due(self) -> bool:
+        """Whether all who ask have used up their time in this round of the event loop."""
+        now = perf_counter()
+        if self._round_began is None:
+            self._round_began = now
+            asyncio.get_running_loop().call_soon(self._end_round)
+        return now - self._round_began > _WORK_PER_ROUND
+
+    async def next_round(self) -> None:
+        """For a call that has much to do, once `is_due`. Such calls go on one in each round."""
+        async with self._queue:
+            await asyncio.sleep(0)
+
+    def _end_round(self) -> None:
+        self._round_began = None
 
     async def pause(self) -> None:
         """Lets calls run. A long job awaits this after each millisecond or so of work."""

@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from resolver.core.answer import Answer, Miss, Outcome
-from resolver.core.keys import Form, Key
-from resolver.core.records import Pod
+from resolver.core.events import CoverageChanged, Event, Reset
+from resolver.core.keys import Form, InvalidKeyError, Key
 from resolver.core.resolver import Resolver
 from resolver.core.walk import WalkEnd
+from resolver.runtime.clock import Clock
+from resolver.runtime.pacing import Pacer
 
 MAX_WAIT = 30.0
 MAX_WAITING_KEYS = 20_000
@@ -17,6 +20,14 @@ _SUCCESSOR_WAIT = 2.0
 _FINAL_MISSES = (Miss.BEFORE_RETENTION, Miss.IN_THE_FUTURE)
 
 
+class Lookup(NamedTuple):
+    """One key to look up, for a given time or for the present, in one cluster or in all."""
+
+    key: str
+    at: float | None = None
+    cluster: str = ""
+
+
 def lacks_owner(answer: Answer) -> bool:
     """Whether the chain ends at an owner that is expected to arrive soon."""
     return answer.lineage is not None and answer.lineage.end is WalkEnd.OWNER_NOT_SEEN
@@ -24,98 +35,100 @@ def lacks_owner(answer: Answer) -> bool:
 
 def may_improve(answer: Answer) -> bool:
     """Whether waiting could change this answer for the better."""
-    if answer.entry is not None:
-        return answer.entry.ended or lacks_owner(answer)
+    if answer.pod is not None:
+        return answer.ended or lacks_owner(answer)
     return answer.outcome is Outcome.UNKNOWN and answer.miss not in _FINAL_MISSES
 
 
 class Waiters:
-    def __init__(self, resolver: Resolver) -> None:
+    """Wakes each held lookup when an event names its key, so that nothing polls."""
+
+    def __init__(self, resolver: Resolver, clock: Clock, pacer: Pacer) -> None:
         self._resolver = resolver
+        self._clock = clock
+        self._pacer = pacer
         self._by_key: dict[str, set[asyncio.Event]] = {}
         self._released = False
         self.waiting = 0
         self.refused = 0
-        resolver.listeners.append(self)
-
-    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
-        if self._by_key:
-            for key in keys:
-                for event in self._by_key.get(key, ()):
-                    event.set()
-
-    def reset(self) -> None:
-        self.changed(list(self._by_key), None)
+        resolver.subscribe(self._wake)
 
     def release(self) -> None:
         """Ends every wait, now and from now on, so that a stopping server can drain."""
         self._released = True
-        self.reset()
+        self._wake(Reset())
 
     async def settle(
-        self,
-        lookups: Sequence[tuple[str, float | None]],
-        seconds: float,
-        cluster: str = "",
-        *,
-        owners_only: bool = False,
+        self, lookups: Sequence[Lookup], seconds: float, *, owners_only: bool = False
     ) -> None:
-        """Returns once none of the (key, at) lookups is worth waiting for any longer.
+        """Returns once none of the lookups is worth waiting for any longer.
 
         `owners_only` waits for the owners of pods that are known, and never for a pod.
         """
         if self.waiting + len(lookups) > MAX_WAITING_KEYS:
             self.refused += 1
             return
-        held = [
-            self._settle(raw, at, min(seconds, MAX_WAIT), cluster, owners_only)
-            for raw, at in dict.fromkeys(lookups)
-            if may_improve(self._resolver.resolve(raw, at, cluster))
-        ]
         self.waiting += len(lookups)
+        start, seconds = asyncio.get_running_loop().time(), min(seconds, MAX_WAIT)
         try:
-            await asyncio.gather(*held)
+            held = []
+            for lookup in dict.fromkeys(lookups):
+                if may_improve(self.resolve(lookup)):
+                    held.append(lookup)
+                if self._pacer.is_due():
+                    await self._pacer.next_round()
+            await asyncio.gather(*[self._hold(each, start, seconds, owners_only) for each in held])
         finally:
             self.waiting -= len(lookups)
 
-    async def _settle(
-        self, raw: str, at: float | None, seconds: float, cluster: str, owners_only: bool
-    ) -> None:
-        loop, event, key = asyncio.get_running_loop(), asyncio.Event(), self._resolver.parse(raw)
-        start = loop.time()
-        events = self._by_key.setdefault(key.text, set())
-        events.add(event)
+    def resolve(self, lookup: Lookup) -> Answer:
+        """The lookup's answer as it stands."""
+        return self._resolver.resolve(lookup.key, self._clock.when(lookup.at), lookup.cluster)
+
+    def _wake(self, event: Event) -> None:
+        if self._by_key:
+            for key in self._by_key if isinstance(event, Reset | CoverageChanged) else event.keys:
+                for waiter in self._by_key.get(key, ()):
+                    waiter.set()
+
+    async def _hold(self, lookup: Lookup, start: float, seconds: float, owners_only: bool) -> None:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        try:
+            key = self._resolver.parse(lookup.key)
+        except InvalidKeyError:
+            # A UID that is not a UUID is well-formed only while its pod is stored.
+            return
+        waiters = self._by_key.setdefault(key.text, set())
+        waiters.add(woken)
         try:
             while not self._released:
-                answer = self._resolver.resolve(raw, at, cluster)
-                left = start + _patience(answer, key, at, seconds, owners_only) - loop.time()
+                # One event can wake thousands of lookups, which must not all run in one go.
+                if self._pacer.is_due():
+                    await self._pacer.next_round()
+                woken.clear()
+                answer = self.resolve(lookup)
+                left = start + _hold_for(answer, key, lookup.at, seconds, owners_only) - loop.time()
                 if left <= 0:
                     return
-                if (
-                    answer.store
-                    and answer.lineage
-                    and answer.lineage.unread
-                    and lacks_owner(answer)
-                ):
-                    answer.store.fetch_owner(answer.lineage.unread)
-                event.clear()
-                timer = loop.call_later(left, event.set)
+                if answer.lineage and answer.lineage.unread and lacks_owner(answer):
+                    self._resolver.stores[answer.cluster].owners.request(answer.lineage.unread)
+                timer = loop.call_later(left, woken.set)
                 try:
-                    await event.wait()
+                    await woken.wait()
                 finally:
                     timer.cancel()
         finally:
-            events.remove(event)
-            if not events:
+            waiters.remove(woken)
+            if not waiters:
                 del self._by_key[key.text]
 
 
-def _patience(answer: Answer, key: Key, at: float | None, wait: float, owners_only: bool) -> float:
+def _hold_for(answer: Answer, key: Key, at: float | None, wait: float, owners_only: bool) -> float:
     """For how long from its start a lookup that has this answer should be held."""
     if lacks_owner(answer):
         return wait
     if owners_only or not may_improve(answer):
         return 0
-    if answer.entry is None:
+    if answer.pod is None:
         return wait
     return min(wait, _SUCCESSOR_WAIT) if at is None and key.form is not Form.UNIQUE_ID else 0

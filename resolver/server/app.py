@@ -5,14 +5,14 @@ import contextlib
 import logging
 import resource
 import signal
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from resolver.core.records import Pod
+from resolver.core.events import Event, Reset
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
-from resolver.core.store import Store
+from resolver.core.store.reader import Store
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method
 from resolver.protocols.mesh import envoy, mixer
@@ -20,6 +20,7 @@ from resolver.protocols.native import inspection
 from resolver.protocols.native.lookups import Native
 from resolver.protocols.pod_info import PodInfo
 from resolver.protocols.watch import service as watch
+from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import JobGroup
 from resolver.server import reflection
 from resolver.server.admin import serve_admin
@@ -30,9 +31,9 @@ from resolver.server.options import Address, ServerOptions
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
 from resolver.server.transports.grpcio import GrpcioListener
-from resolver.sources.kube.feed import Timing
 from resolver.sources.kube.fleet import Fleet
 from resolver.sources.kube.targets import Targets
+from resolver.sources.kube.timing import Timing
 
 if TYPE_CHECKING:
     from resolver.server.metrics import Metrics
@@ -57,11 +58,15 @@ class App:
         self._otlp = otlp
         self._options = options
         self._fleet: Fleet | None = None
-        self._resolver = Resolver([source]) if isinstance(source, Store) else Resolver(ready=False)
-        self._backend = Backend(self._resolver)
+        self._resolver = (
+            Resolver(rules, [source])
+            if isinstance(source, Store)
+            else Resolver(rules, is_open=False)
+        )
+        self._backend = backend = Backend(self._resolver, Clock())
         if not isinstance(source, Store):
             timing = Timing(stale_after=options.stale_after)
-            self._fleet = Fleet(self._resolver, rules, source, timing, self._backend.pacer)
+            self._fleet = Fleet(self._resolver, source, timing, backend.clock, backend.pacer)
         self._resolver.declared_name = options.cluster_name
         self._pod_info = PodInfo(self._backend) if options.pod_info_metric else None
         self._health = Health([_SERVICE])
@@ -71,13 +76,11 @@ class App:
         self._listening = False
         self._stopping = asyncio.Event()
         self._state_changed = asyncio.Event()
-        self._resolver.listeners.append(self)
+        self._resolver.subscribe(self._note_readiness)
 
-    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
-        pass
-
-    def reset(self) -> None:
-        self._state_changed.set()
+    def _note_readiness(self, event: Event) -> None:
+        if isinstance(event, Reset):
+            self._state_changed.set()
 
     async def run(self, on_ready: Callable[[Address], None]) -> None:
         """Returns after SIGTERM or SIGINT. If any part fails, all stop and the error is raised."""

@@ -27,7 +27,7 @@ async def manage_gc(resolver: Resolver) -> None:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
-        writes = sum(store.writes for store in resolver.stores.values())
+        writes = sum(store.counts().writes for store in resolver.stores.values())
         if not gc.isenabled():
             # It is off for the first sync, which makes little but records.
             if resolver.ready or writes == frozen_at:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
-from time import time
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -14,8 +13,8 @@ from prometheus_client.core import (
 )
 
 from resolver.core.answer import Outcome
-from resolver.core.owners import Access
-from resolver.core.store import Store
+from resolver.core.kinds import Access
+from resolver.core.store.reader import Store
 from resolver.protocols.backend import Backend
 from resolver.protocols.stats import INCOMPLETE
 from resolver.server.dispatcher import Dispatcher
@@ -45,18 +44,23 @@ def _filled(metric: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -
 MetricBuilder = Callable[[str, str, tuple[str, ...], Samples], Metric]
 
 _OF_STORES: list[tuple[MetricBuilder, str, str, Callable[[Store], float]]] = [
-    (_gauge, "cluster_synced", "1 after the first sync.", lambda s: s.ready),
-    (_gauge, "cluster_stale", "1 while answers are marked stale.", lambda s: s.stale),
-    (_gauge, "pods", "Pods stored, deleted ones included.", lambda s: len(s.pods)),
-    (_gauge, "owners", "Other objects stored.", lambda s: len(s.owners.resources)),
-    (_gauge, "index_keys", "Keys that lead to something.", lambda s: len(s.index)),
-    (_gauge, "history_records", "Deleted pods and released keys.", lambda s: len(s.history)),
-    (_counter, "history_evictions", "Records dropped early.", lambda s: s.evictions),
-    (_counter, "store_writes", "New or changed objects stored.", lambda s: s.writes),
+    (_gauge, "cluster_synced", "1 after the first sync.", lambda s: s.status.ready),
+    (_gauge, "cluster_stale", "1 while answers are marked stale.", lambda s: bool(s.status.stale)),
+    (_gauge, "pods", "Pods stored, deleted ones included.", lambda s: s.counts().pods),
+    (_gauge, "owners", "Other objects stored.", lambda s: s.counts().owners),
+    (_gauge, "index_keys", "Keys that lead to something.", lambda s: s.counts().keys),
+    (
+        _gauge,
+        "history_records",
+        "Deleted pods and released keys.",
+        lambda s: s.counts().history_records,
+    ),
+    (_counter, "history_evictions", "Records dropped early.", lambda s: s.counts().evictions),
+    (_counter, "store_writes", "New or changed objects stored.", lambda s: s.counts().writes),
 ]
 _OF_WATCHES: list[tuple[MetricBuilder, str, str, Callable[[Feed], float]]] = [
-    (_gauge, "watch_age_seconds", "Since last known current.", lambda f: time() - f.last_heard),
-    (_gauge, "watch_up", "1 while it works.", lambda f: f.current),
+    (_gauge, "watch_age_seconds", "Since last known current.", lambda f: f.freshness.age),
+    (_gauge, "watch_up", "1 while it works and keeps up.", lambda f: f.current),
     (_gauge, "watch_forbidden", "1 while RBAC refuses it.", lambda f: f.access is Access.FORBIDDEN),
     (_counter, "watch_errors", "Failed lists and watches.", lambda f: f.errors),
     (_counter, "watch_lists", "Completed lists.", lambda f: f.lists),
@@ -151,7 +155,7 @@ class Metrics:
 
     def _watches(self) -> Iterator[Metric]:
         feeds = {
-            (name, feed.endpoint.label, feed.namespace): feed
+            (name, feed.endpoint.label, feed.collection.namespace): feed
             for name, cluster in self._clusters.items()
             for feed in cluster.feeds
         }

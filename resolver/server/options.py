@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from resolver.core.errors import InputError
-from resolver.core.store import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
+from resolver.core.time.history import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
 from resolver.server.declaring import option
 
 

@@ -6,6 +6,7 @@ from operator import attrgetter
 from sys import intern
 
 import msgspec
+from google.protobuf.message import DecodeError
 
 from resolver.core.keys import is_opaque_id, parse_address
 from resolver.core.records import (
@@ -26,6 +27,7 @@ from resolver.core.records import (
 )
 from resolver.core.rules import Patterns, Rules, Selection
 from resolver.wire import kubernetes_pb2 as wire
+from resolver.wire.encoding import with_valid_text
 
 _MIRROR = "kubernetes.io/config.mirror"
 _NETWORK_STATUS = ("k8s.v1.cni.cncf.io/network-status", "k8s.v1.cni.cncf.io/networks-status")
@@ -51,6 +53,13 @@ class Decoder:
         self.message_type: type[Wire] = wire.Object
 
     def decode(self, raw: bytes) -> Pod | Resource:
+        """Text that is not UTF-8 gets replacement characters, and never costs the object."""
+        try:
+            return self._decode(raw)
+        except DecodeError:
+            return self._decode(with_valid_text(raw, self.message_type.DESCRIPTOR))
+
+    def _decode(self, raw: bytes) -> Pod | Resource:
         raise NotImplementedError
 
 
@@ -58,7 +67,28 @@ def decoder_for(rules: Rules, api_version: str, kind: Kind) -> Decoder:
     return PodDecoder(rules) if kind == POD else ResourceDecoder(rules, api_version, kind)
 
 
+def write_time(raw: bytes, change: str) -> int:
+    """The second in which an event's object was last written, or 0 if it cannot tell.
+
+    The API server sets all of these times by its own clock.
+    """
+    meta = wire.Dated.FromString(raw).metadata
+    deleting = meta.deletion_timestamp.seconds
+    times = _managed_writes(meta)
+    if deleting:
+        times.append(deleting - meta.deletion_grace_period_seconds)
+    if change == "ADDED":
+        times.append(meta.creation_timestamp.seconds)
+    return 0 if change == "DELETED" and not deleting else max(times, default=0)
+
+
+def _managed_writes(meta: wire.Dated.Meta) -> list[int]:
+    return [each.time.seconds for each in meta.managed_fields[:]]
+
+
 class ResourceDecoder(Decoder):
+    """Reads any object but a pod, and keeps only the labels and annotations that rules name."""
+
     def __init__(self, rules: Rules, api_version: str, kind: Kind) -> None:
         super().__init__(kind)
         self._api_version = api_version
@@ -68,7 +98,7 @@ class ResourceDecoder(Decoder):
         if kind in (NODE, NAMESPACE):
             self._kept = rules.telemetry[kind[1].lower()]
 
-    def decode(self, raw: bytes) -> Resource:
+    def _decode(self, raw: bytes) -> Resource:
         message = self.message_type.FromString(raw)
         meta = message.metadata
         self.version = meta.resource_version
@@ -93,6 +123,8 @@ class ResourceDecoder(Decoder):
 
 
 class PodDecoder(Decoder):
+    """Reads pods. What siblings have in common is decoded once, and shared."""
+
     def __init__(self, rules: Rules) -> None:
         super().__init__(POD)
         self.message_type = wire.Pod
@@ -100,7 +132,7 @@ class PodDecoder(Decoder):
         wanted = self._kept | _READ_ANNOTATIONS
         self._is_wanted = lru_cache(4096)(wanted.__contains__)
 
-    def decode(self, raw: bytes) -> Pod:
+    def _decode(self, raw: bytes) -> Pod:
         shared = wire.SharedPart.FromString(raw)
         shared.DiscardUnknownFields()
         template = _template(shared.SerializeToString())
@@ -126,6 +158,9 @@ class PodDecoder(Decoder):
 
         finished = status.phase in ("Succeeded", "Failed")
         ids, names, running_since, finished_at = _containers(status, finished)
+        if names and ips and not running_since:
+            # No container runs, so only the last write shows that the pod had these addresses.
+            running_since = max(_managed_writes(wire.Dated.FromString(raw).metadata), default=0)
         times = (
             meta.creation_timestamp.seconds,
             status.start_time.seconds,

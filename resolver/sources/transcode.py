@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -84,12 +84,12 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) and value.isascii() else _bytes(value).decode()
 
 
-def _integer(value: Any) -> int:
+def _integer(value: Any, bits: int) -> int:
     try:
         number = int(value)
     except (TypeError, ValueError, OverflowError):
         raise ShapeError("is not a whole number") from None
-    if not -(2**31) <= number < 2**31:
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ShapeError("is out of range")
     return number
 
@@ -116,6 +116,7 @@ def _time(value: Any) -> dict[str, int]:
 _SCALARS: dict[int, Convert] = {
     FieldDescriptor.TYPE_STRING: _text,
     FieldDescriptor.TYPE_BYTES: _bytes,
-    FieldDescriptor.TYPE_INT32: _integer,
+    FieldDescriptor.TYPE_INT32: partial(_integer, bits=32),
+    FieldDescriptor.TYPE_INT64: partial(_integer, bits=64),
     FieldDescriptor.TYPE_BOOL: _boolean,
 }

@@ -160,9 +160,9 @@ class _MissReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MissReason
     MISS_REASON_NO_HOLDER: _MissReason.ValueType  # 1
     """Nothing holds the key, or held it at that time."""
     MISS_REASON_BEFORE_RETENTION: _MissReason.ValueType  # 2
-    """`at` is older than the retention."""
+    """`at` is older than the retention, and no stored object's timestamps reach back to it."""
     MISS_REASON_NOT_OBSERVED: _MissReason.ValueType  # 3
-    """`at` is before our start, in an outage, or in history that was evicted."""
+    """`at` is before our start, in an outage or delay, or in history that was evicted."""
     MISS_REASON_IN_THE_FUTURE: _MissReason.ValueType  # 4
     """`at` is more than 5 s ahead of the server's clock."""
     MISS_REASON_CLUSTER_UNREACHABLE: _MissReason.ValueType  # 5
@@ -176,9 +176,9 @@ MISS_REASON_UNSPECIFIED: MissReason.ValueType  # 0
 MISS_REASON_NO_HOLDER: MissReason.ValueType  # 1
 """Nothing holds the key, or held it at that time."""
 MISS_REASON_BEFORE_RETENTION: MissReason.ValueType  # 2
-"""`at` is older than the retention."""
+"""`at` is older than the retention, and no stored object's timestamps reach back to it."""
 MISS_REASON_NOT_OBSERVED: MissReason.ValueType  # 3
-"""`at` is before our start, in an outage, or in history that was evicted."""
+"""`at` is before our start, in an outage or delay, or in history that was evicted."""
 MISS_REASON_IN_THE_FUTURE: MissReason.ValueType  # 4
 """`at` is more than 5 s ahead of the server's clock."""
 MISS_REASON_CLUSTER_UNREACHABLE: MissReason.ValueType  # 5
@@ -315,7 +315,7 @@ class ResolveRequest(_message.Message):
     """Leaves out chain, root, and all of the pod but its name, namespace and UID."""
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp:
-        """Asks who held the key at this time, within the retention. Unset means now."""
+        """Asks who held the key at this time. Unset means now."""
 
     @_builtins.property
     def wait(self) -> _duration_pb2.Duration:
@@ -772,7 +772,7 @@ class ExplainResponse(_message.Message):
 
     @_typing.final
     class Holder(_message.Message):
-        """A pod that claims the key, or did within the retention."""
+        """A pod, Node or Service that claims the key, or did within the retention."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -782,12 +782,12 @@ class ExplainResponse(_message.Message):
         UNTIL_FIELD_NUMBER: _builtins.int
         SECONDARY_FIELD_NUMBER: _builtins.int
         state: Global___PodState.ValueType
-        """Where the pod is in its life now."""
+        """Where it is in its life now. A Node or Service is either live or deleted."""
         secondary: _builtins.bool
         """It has the address on a secondary network."""
         @_builtins.property
         def answer(self) -> Global___Answer:
-            """A brief answer for that pod."""
+            """A brief answer for it."""
 
         @_builtins.property
         def since(self) -> _timestamp_pb2.Timestamp:
@@ -812,9 +812,42 @@ class ExplainResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Gap(_message.Message):
+        """A stretch in which holders may have come and gone unseen."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CLUSTER_FIELD_NUMBER: _builtins.int
+        SINCE_FIELD_NUMBER: _builtins.int
+        UNTIL_FIELD_NUMBER: _builtins.int
+        cluster: _builtins.str
+        """The cluster that was not being followed."""
+        @_builtins.property
+        def since(self) -> _timestamp_pb2.Timestamp:
+            """Its start. Unset for all the time before the history begins."""
+
+        @_builtins.property
+        def until(self) -> _timestamp_pb2.Timestamp:
+            """Its end. Unset if it has not ended."""
+
+        def __init__(
+            self,
+            *,
+            cluster: _builtins.str = ...,
+            since: _timestamp_pb2.Timestamp | None = ...,
+            until: _timestamp_pb2.Timestamp | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "since", b"since", "until", b"until"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ANSWER_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     OTHER_HOLDERS_FIELD_NUMBER: _builtins.int
+    UNOBSERVED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def answer(self) -> Global___Answer:
         """What Resolve gives."""
@@ -827,16 +860,21 @@ class ExplainResponse(_message.Message):
     def other_holders(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Holder]:
         """Up to 100 other and earlier holders, the latest first."""
 
+    @_builtins.property
+    def unobserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Gap]:
+        """The latest 100 of each cluster's gaps, in order. other_holders may be incomplete for these."""
+
     def __init__(
         self,
         *,
         answer: Global___Answer | None = ...,
         steps: _abc.Iterable[Global___ExplainResponse.Step] | None = ...,
         other_holders: _abc.Iterable[Global___ExplainResponse.Holder] | None = ...,
+        unobserved: _abc.Iterable[Global___ExplainResponse.Gap] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "other_holders", b"other_holders", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "other_holders", b"other_holders", "steps", b"steps", "unobserved", b"unobserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -870,19 +908,61 @@ class AuditResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Scope(_message.Message):
+        """How much of one cluster an audit has covered."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CLUSTER_FIELD_NUMBER: _builtins.int
+        NAMESPACES_FIELD_NUMBER: _builtins.int
+        STALE_NAMESPACES_FIELD_NUMBER: _builtins.int
+        PODS_FIELD_NUMBER: _builtins.int
+        cluster: _builtins.str
+        """The cluster's name."""
+        pods: _builtins.int
+        """How many pods were checked."""
+        @_builtins.property
+        def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The only namespaces that are watched. Empty if all are."""
+
+        @_builtins.property
+        def stale_namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Those of them whose pods cannot be read, or are out of date."""
+
+        def __init__(
+            self,
+            *,
+            cluster: _builtins.str = ...,
+            namespaces: _abc.Iterable[_builtins.str] | None = ...,
+            stale_namespaces: _abc.Iterable[_builtins.str] | None = ...,
+            pods: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "namespaces", b"namespaces", "pods", b"pods", "stale_namespaces", b"stale_namespaces"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FINDINGS_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """The next findings."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AuditResponse.Scope]:
+        """In the last message: what was searched in each cluster."""
 
     def __init__(
         self,
         *,
         findings: _abc.Iterable[Global___Finding] | None = ...,
+        scopes: _abc.Iterable[Global___AuditResponse.Scope] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "scopes", b"scopes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -961,7 +1041,7 @@ class Answer(_message.Message):
     outcome: Global___Outcome.ValueType
     """What was found. It tells which other fields are set."""
     stale: _builtins.bool
-    """A watch that this answer rests on has been broken for a while. It is the last known state."""
+    """A watch that this answer rests on has been broken or behind for a while. It is the last known state."""
     ended: _builtins.bool
     """The pod has finished or been deleted since."""
     canonical_service: _builtins.str

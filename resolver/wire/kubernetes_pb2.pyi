@@ -4,6 +4,7 @@ isort:skip_file
 The fields that we read of the Kubernetes API, under its field numbers and JSON names.
 
 Text that the API server does not validate is declared as bytes, as it need not be UTF-8.
+In proto3 any other text that is not UTF-8 fails the parse, and the decoder then mends it.
 """
 
 from collections import abc as _abc
@@ -34,11 +35,13 @@ class Envelope(_message.Message):
         *,
         raw: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["raw", b"raw"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_raw", b"_raw", "raw", b"raw"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["raw", b"raw"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raw", b"_raw", "raw", b"raw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__raw: _TypeAlias = _typing.Literal["raw"]  # noqa: Y015
+    _WhichOneofArgType__raw: _TypeAlias = _typing.Literal["_raw", b"_raw"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__raw) -> _WhichOneofReturnType__raw | None: ...
 
 Global___Envelope: _TypeAlias = Envelope  # noqa: Y015
 
@@ -57,11 +60,13 @@ class WatchEvent(_message.Message):
             *,
             raw: _builtins.bytes | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["raw", b"raw"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_raw", b"_raw", "raw", b"raw"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["raw", b"raw"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_raw", b"_raw", "raw", b"raw"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__raw: _TypeAlias = _typing.Literal["raw"]  # noqa: Y015
+        _WhichOneofArgType__raw: _TypeAlias = _typing.Literal["_raw", b"_raw"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__raw) -> _WhichOneofReturnType__raw | None: ...
 
     TYPE_FIELD_NUMBER: _builtins.int
     OBJECT_FIELD_NUMBER: _builtins.int
@@ -74,11 +79,18 @@ class WatchEvent(_message.Message):
         type: _builtins.str | None = ...,
         object: Global___WatchEvent.Extension | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_object", b"_object", "_type", b"_type", "object", b"object", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["object", b"object", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_object", b"_object", "_type", b"_type", "object", b"object", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__object: _TypeAlias = _typing.Literal["object"]  # noqa: Y015
+    _WhichOneofArgType__object: _TypeAlias = _typing.Literal["_object", b"_object"]  # noqa: Y015
+    _WhichOneofReturnType__type: _TypeAlias = _typing.Literal["type"]  # noqa: Y015
+    _WhichOneofArgType__type: _TypeAlias = _typing.Literal["_type", b"_type"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__object) -> _WhichOneofReturnType__object | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__type) -> _WhichOneofReturnType__type | None: ...
 
 Global___WatchEvent: _TypeAlias = WatchEvent  # noqa: Y015
 
@@ -96,11 +108,18 @@ class ListMeta(_message.Message):
         resource_version: _builtins.str | None = ...,
         continue_token: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["continue_token", b"continue_token", "resource_version", b"resource_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_continue_token", b"_continue_token", "_resource_version", b"_resource_version", "continue_token", b"continue_token", "resource_version", b"resource_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continue_token", b"continue_token", "resource_version", b"resource_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_continue_token", b"_continue_token", "_resource_version", b"_resource_version", "continue_token", b"continue_token", "resource_version", b"resource_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__continue_token: _TypeAlias = _typing.Literal["continue_token"]  # noqa: Y015
+    _WhichOneofArgType__continue_token: _TypeAlias = _typing.Literal["_continue_token", b"_continue_token"]  # noqa: Y015
+    _WhichOneofReturnType__resource_version: _TypeAlias = _typing.Literal["resource_version"]  # noqa: Y015
+    _WhichOneofArgType__resource_version: _TypeAlias = _typing.Literal["_resource_version", b"_resource_version"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__continue_token) -> _WhichOneofReturnType__continue_token | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resource_version) -> _WhichOneofReturnType__resource_version | None: ...
 
 Global___ListMeta: _TypeAlias = ListMeta  # noqa: Y015
 
@@ -119,11 +138,13 @@ class Status(_message.Message):
             *,
             retry_after_seconds: _builtins.int | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["retry_after_seconds", b"retry_after_seconds"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "retry_after_seconds", b"retry_after_seconds"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["retry_after_seconds", b"retry_after_seconds"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "retry_after_seconds", b"retry_after_seconds"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__retry_after_seconds: _TypeAlias = _typing.Literal["retry_after_seconds"]  # noqa: Y015
+        _WhichOneofArgType__retry_after_seconds: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__retry_after_seconds) -> _WhichOneofReturnType__retry_after_seconds | None: ...
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
@@ -139,11 +160,22 @@ class Status(_message.Message):
         details: Global___Status.Details | None = ...,
         code: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "details", b"details", "message", b"message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_details", b"_details", "_message", b"_message", "code", b"code", "details", b"details", "message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "details", b"details", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_code", b"_code", "_details", b"_details", "_message", b"_message", "code", b"code", "details", b"details", "message", b"message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
+    _WhichOneofArgType__code: _TypeAlias = _typing.Literal["_code", b"_code"]  # noqa: Y015
+    _WhichOneofReturnType__details: _TypeAlias = _typing.Literal["details"]  # noqa: Y015
+    _WhichOneofArgType__details: _TypeAlias = _typing.Literal["_details", b"_details"]  # noqa: Y015
+    _WhichOneofReturnType__message: _TypeAlias = _typing.Literal["message"]  # noqa: Y015
+    _WhichOneofArgType__message: _TypeAlias = _typing.Literal["_message", b"_message"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__code) -> _WhichOneofReturnType__code | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__details) -> _WhichOneofReturnType__details | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message) -> _WhichOneofReturnType__message | None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
@@ -158,11 +190,13 @@ class Time(_message.Message):
         *,
         seconds: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["seconds", b"seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
 
 Global___Time: _TypeAlias = Time  # noqa: Y015
 
@@ -189,11 +223,30 @@ class OwnerReference(_message.Message):
         api_version: _builtins.bytes | None = ...,
         controller: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["api_version", b"api_version", "controller", b"controller", "kind", b"kind", "name", b"name", "uid", b"uid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_api_version", b"_api_version", "_controller", b"_controller", "_kind", b"_kind", "_name", b"_name", "_uid", b"_uid", "api_version", b"api_version", "controller", b"controller", "kind", b"kind", "name", b"name", "uid", b"uid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_version", b"api_version", "controller", b"controller", "kind", b"kind", "name", b"name", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_api_version", b"_api_version", "_controller", b"_controller", "_kind", b"_kind", "_name", b"_name", "_uid", b"_uid", "api_version", b"api_version", "controller", b"controller", "kind", b"kind", "name", b"name", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__api_version: _TypeAlias = _typing.Literal["api_version"]  # noqa: Y015
+    _WhichOneofArgType__api_version: _TypeAlias = _typing.Literal["_api_version", b"_api_version"]  # noqa: Y015
+    _WhichOneofReturnType__controller: _TypeAlias = _typing.Literal["controller"]  # noqa: Y015
+    _WhichOneofArgType__controller: _TypeAlias = _typing.Literal["_controller", b"_controller"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__uid: _TypeAlias = _typing.Literal["uid"]  # noqa: Y015
+    _WhichOneofArgType__uid: _TypeAlias = _typing.Literal["_uid", b"_uid"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__api_version) -> _WhichOneofReturnType__api_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__controller) -> _WhichOneofReturnType__controller | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__uid) -> _WhichOneofReturnType__uid | None: ...
 
 Global___OwnerReference: _TypeAlias = OwnerReference  # noqa: Y015
 
@@ -212,10 +265,10 @@ class ObjectMeta(_message.Message):
         def __init__(
             self,
             *,
-            key: _builtins.str | None = ...,
-            value: _builtins.str | None = ...,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -232,10 +285,10 @@ class ObjectMeta(_message.Message):
         def __init__(
             self,
             *,
-            key: _builtins.str | None = ...,
-            value: _builtins.bytes | None = ...,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -277,11 +330,34 @@ class ObjectMeta(_message.Message):
         annotations: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         owner_references: _abc.Iterable[Global___OwnerReference] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "name", b"name", "namespace", b"namespace", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "name", b"name", "namespace", b"namespace", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "labels", b"labels", "name", b"name", "namespace", b"namespace", "owner_references", b"owner_references", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "annotations", b"annotations", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "labels", b"labels", "name", b"name", "namespace", b"namespace", "owner_references", b"owner_references", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__creation_timestamp: _TypeAlias = _typing.Literal["creation_timestamp"]  # noqa: Y015
+    _WhichOneofArgType__creation_timestamp: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp"]  # noqa: Y015
+    _WhichOneofReturnType__deletion_timestamp: _TypeAlias = _typing.Literal["deletion_timestamp"]  # noqa: Y015
+    _WhichOneofArgType__deletion_timestamp: _TypeAlias = _typing.Literal["_deletion_timestamp", b"_deletion_timestamp"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__namespace: _TypeAlias = _typing.Literal["namespace"]  # noqa: Y015
+    _WhichOneofArgType__namespace: _TypeAlias = _typing.Literal["_namespace", b"_namespace"]  # noqa: Y015
+    _WhichOneofReturnType__resource_version: _TypeAlias = _typing.Literal["resource_version"]  # noqa: Y015
+    _WhichOneofArgType__resource_version: _TypeAlias = _typing.Literal["_resource_version", b"_resource_version"]  # noqa: Y015
+    _WhichOneofReturnType__uid: _TypeAlias = _typing.Literal["uid"]  # noqa: Y015
+    _WhichOneofArgType__uid: _TypeAlias = _typing.Literal["_uid", b"_uid"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__creation_timestamp) -> _WhichOneofReturnType__creation_timestamp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deletion_timestamp) -> _WhichOneofReturnType__deletion_timestamp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__namespace) -> _WhichOneofReturnType__namespace | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resource_version) -> _WhichOneofReturnType__resource_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__uid) -> _WhichOneofReturnType__uid | None: ...
 
 Global___ObjectMeta: _TypeAlias = ObjectMeta  # noqa: Y015
 
@@ -299,11 +375,13 @@ class Object(_message.Message):
         *,
         metadata: Global___ObjectMeta | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "metadata", b"metadata"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "metadata", b"metadata"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
 
 Global___Object: _TypeAlias = Object  # noqa: Y015
 
@@ -322,11 +400,13 @@ class Node(_message.Message):
             *,
             address: _builtins.bytes | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["address", b"address"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "address", b"address"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_address", b"_address", "address", b"address"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__address: _TypeAlias = _typing.Literal["address"]  # noqa: Y015
+        _WhichOneofArgType__address: _TypeAlias = _typing.Literal["_address", b"_address"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__address) -> _WhichOneofReturnType__address | None: ...
 
     @_typing.final
     class NodeStatus(_message.Message):
@@ -358,11 +438,18 @@ class Node(_message.Message):
         metadata: Global___ObjectMeta | None = ...,
         status: Global___Node.NodeStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_status", b"_status", "metadata", b"metadata", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_status", b"_status", "metadata", b"metadata", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__status: _TypeAlias = _typing.Literal["status"]  # noqa: Y015
+    _WhichOneofArgType__status: _TypeAlias = _typing.Literal["_status", b"_status"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__status) -> _WhichOneofReturnType__status | None: ...
 
 Global___Node: _TypeAlias = Node  # noqa: Y015
 
@@ -385,11 +472,13 @@ class Service(_message.Message):
             cluster_ip: _builtins.str | None = ...,
             cluster_ips: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["cluster_ip", b"cluster_ip"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "cluster_ip", b"cluster_ip"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_ip", b"cluster_ip", "cluster_ips", b"cluster_ips"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "cluster_ip", b"cluster_ip", "cluster_ips", b"cluster_ips"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__cluster_ip: _TypeAlias = _typing.Literal["cluster_ip"]  # noqa: Y015
+        _WhichOneofArgType__cluster_ip: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__cluster_ip) -> _WhichOneofReturnType__cluster_ip | None: ...
 
     METADATA_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
@@ -403,11 +492,18 @@ class Service(_message.Message):
         metadata: Global___ObjectMeta | None = ...,
         spec: Global___Service.Spec | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__spec: _TypeAlias = _typing.Literal["spec"]  # noqa: Y015
+    _WhichOneofArgType__spec: _TypeAlias = _typing.Literal["_spec", b"_spec"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
 
 Global___Service: _TypeAlias = Service  # noqa: Y015
 
@@ -428,11 +524,22 @@ class ContainerPort(_message.Message):
         container_port: _builtins.int | None = ...,
         host_ip: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__container_port: _TypeAlias = _typing.Literal["container_port"]  # noqa: Y015
+    _WhichOneofArgType__container_port: _TypeAlias = _typing.Literal["_container_port", b"_container_port"]  # noqa: Y015
+    _WhichOneofReturnType__host_ip: _TypeAlias = _typing.Literal["host_ip"]  # noqa: Y015
+    _WhichOneofArgType__host_ip: _TypeAlias = _typing.Literal["_host_ip", b"_host_ip"]  # noqa: Y015
+    _WhichOneofReturnType__host_port: _TypeAlias = _typing.Literal["host_port"]  # noqa: Y015
+    _WhichOneofArgType__host_port: _TypeAlias = _typing.Literal["_host_port", b"_host_port"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__container_port) -> _WhichOneofReturnType__container_port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host_ip) -> _WhichOneofReturnType__host_ip | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host_port) -> _WhichOneofReturnType__host_port | None: ...
 
 Global___ContainerPort: _TypeAlias = ContainerPort  # noqa: Y015
 
@@ -457,11 +564,22 @@ class Container(_message.Message):
         ports: _abc.Iterable[Global___ContainerPort] | None = ...,
         restart_policy: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "name", b"name", "restart_policy", b"restart_policy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_image", b"_image", "_name", b"_name", "_restart_policy", b"_restart_policy", "image", b"image", "name", b"name", "restart_policy", b"restart_policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "name", b"name", "ports", b"ports", "restart_policy", b"restart_policy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image", b"_image", "_name", b"_name", "_restart_policy", b"_restart_policy", "image", b"image", "name", b"name", "ports", b"ports", "restart_policy", b"restart_policy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__image: _TypeAlias = _typing.Literal["image"]  # noqa: Y015
+    _WhichOneofArgType__image: _TypeAlias = _typing.Literal["_image", b"_image"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__restart_policy: _TypeAlias = _typing.Literal["restart_policy"]  # noqa: Y015
+    _WhichOneofArgType__restart_policy: _TypeAlias = _typing.Literal["_restart_policy", b"_restart_policy"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__image) -> _WhichOneofReturnType__image | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restart_policy) -> _WhichOneofReturnType__restart_policy | None: ...
 
 Global___Container: _TypeAlias = Container  # noqa: Y015
 
@@ -479,11 +597,13 @@ class EphemeralContainer(_message.Message):
         *,
         inline: Global___Container | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["inline", b"inline"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_inline", b"_inline", "inline", b"inline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inline", b"inline"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_inline", b"_inline", "inline", b"inline"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__inline: _TypeAlias = _typing.Literal["inline"]  # noqa: Y015
+    _WhichOneofArgType__inline: _TypeAlias = _typing.Literal["_inline", b"_inline"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__inline) -> _WhichOneofReturnType__inline | None: ...
 
 Global___EphemeralContainer: _TypeAlias = EphemeralContainer  # noqa: Y015
 
@@ -503,11 +623,13 @@ class ContainerState(_message.Message):
             *,
             started_at: Global___Time | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["started_at", b"started_at"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_started_at", b"_started_at", "started_at", b"started_at"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["started_at", b"started_at"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_at", b"_started_at", "started_at", b"started_at"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__started_at: _TypeAlias = _typing.Literal["started_at"]  # noqa: Y015
+        _WhichOneofArgType__started_at: _TypeAlias = _typing.Literal["_started_at", b"_started_at"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__started_at) -> _WhichOneofReturnType__started_at | None: ...
 
     @_typing.final
     class Terminated(_message.Message):
@@ -528,11 +650,22 @@ class ContainerState(_message.Message):
             finished_at: Global___Time | None = ...,
             container_id: _builtins.bytes | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_container_id", b"_container_id", "_finished_at", b"_finished_at", "_started_at", b"_started_at", "container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_container_id", b"_container_id", "_finished_at", b"_finished_at", "_started_at", b"_started_at", "container_id", b"container_id", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__container_id: _TypeAlias = _typing.Literal["container_id"]  # noqa: Y015
+        _WhichOneofArgType__container_id: _TypeAlias = _typing.Literal["_container_id", b"_container_id"]  # noqa: Y015
+        _WhichOneofReturnType__finished_at: _TypeAlias = _typing.Literal["finished_at"]  # noqa: Y015
+        _WhichOneofArgType__finished_at: _TypeAlias = _typing.Literal["_finished_at", b"_finished_at"]  # noqa: Y015
+        _WhichOneofReturnType__started_at: _TypeAlias = _typing.Literal["started_at"]  # noqa: Y015
+        _WhichOneofArgType__started_at: _TypeAlias = _typing.Literal["_started_at", b"_started_at"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__container_id) -> _WhichOneofReturnType__container_id | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__finished_at) -> _WhichOneofReturnType__finished_at | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__started_at) -> _WhichOneofReturnType__started_at | None: ...
 
     RUNNING_FIELD_NUMBER: _builtins.int
     TERMINATED_FIELD_NUMBER: _builtins.int
@@ -546,11 +679,18 @@ class ContainerState(_message.Message):
         running: Global___ContainerState.Running | None = ...,
         terminated: Global___ContainerState.Terminated | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["running", b"running", "terminated", b"terminated"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_running", b"_running", "_terminated", b"_terminated", "running", b"running", "terminated", b"terminated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["running", b"running", "terminated", b"terminated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_running", b"_running", "_terminated", b"_terminated", "running", b"running", "terminated", b"terminated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__running: _TypeAlias = _typing.Literal["running"]  # noqa: Y015
+    _WhichOneofArgType__running: _TypeAlias = _typing.Literal["_running", b"_running"]  # noqa: Y015
+    _WhichOneofReturnType__terminated: _TypeAlias = _typing.Literal["terminated"]  # noqa: Y015
+    _WhichOneofArgType__terminated: _TypeAlias = _typing.Literal["_terminated", b"_terminated"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__running) -> _WhichOneofReturnType__running | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__terminated) -> _WhichOneofReturnType__terminated | None: ...
 
 Global___ContainerState: _TypeAlias = ContainerState  # noqa: Y015
 
@@ -579,11 +719,30 @@ class ContainerStatus(_message.Message):
         restart_count: _builtins.int | None = ...,
         container_id: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "last_state", b"last_state", "name", b"name", "restart_count", b"restart_count", "state", b"state"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_container_id", b"_container_id", "_last_state", b"_last_state", "_name", b"_name", "_restart_count", b"_restart_count", "_state", b"_state", "container_id", b"container_id", "last_state", b"last_state", "name", b"name", "restart_count", b"restart_count", "state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["container_id", b"container_id", "last_state", b"last_state", "name", b"name", "restart_count", b"restart_count", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_container_id", b"_container_id", "_last_state", b"_last_state", "_name", b"_name", "_restart_count", b"_restart_count", "_state", b"_state", "container_id", b"container_id", "last_state", b"last_state", "name", b"name", "restart_count", b"restart_count", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__container_id: _TypeAlias = _typing.Literal["container_id"]  # noqa: Y015
+    _WhichOneofArgType__container_id: _TypeAlias = _typing.Literal["_container_id", b"_container_id"]  # noqa: Y015
+    _WhichOneofReturnType__last_state: _TypeAlias = _typing.Literal["last_state"]  # noqa: Y015
+    _WhichOneofArgType__last_state: _TypeAlias = _typing.Literal["_last_state", b"_last_state"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__restart_count: _TypeAlias = _typing.Literal["restart_count"]  # noqa: Y015
+    _WhichOneofArgType__restart_count: _TypeAlias = _typing.Literal["_restart_count", b"_restart_count"]  # noqa: Y015
+    _WhichOneofReturnType__state: _TypeAlias = _typing.Literal["state"]  # noqa: Y015
+    _WhichOneofArgType__state: _TypeAlias = _typing.Literal["_state", b"_state"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__container_id) -> _WhichOneofReturnType__container_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_state) -> _WhichOneofReturnType__last_state | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restart_count) -> _WhichOneofReturnType__restart_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__state) -> _WhichOneofReturnType__state | None: ...
 
 Global___ContainerStatus: _TypeAlias = ContainerStatus  # noqa: Y015
 
@@ -620,11 +779,22 @@ class Pod(_message.Message):
             init_containers: _abc.Iterable[Global___Container] | None = ...,
             ephemeral_containers: _abc.Iterable[Global___EphemeralContainer] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["host_network", b"host_network", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "host_network", b"host_network", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "init_containers", b"init_containers", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "init_containers", b"init_containers", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__host_network: _TypeAlias = _typing.Literal["host_network"]  # noqa: Y015
+        _WhichOneofArgType__host_network: _TypeAlias = _typing.Literal["_host_network", b"_host_network"]  # noqa: Y015
+        _WhichOneofReturnType__node_name: _TypeAlias = _typing.Literal["node_name"]  # noqa: Y015
+        _WhichOneofArgType__node_name: _TypeAlias = _typing.Literal["_node_name", b"_node_name"]  # noqa: Y015
+        _WhichOneofReturnType__service_account_name: _TypeAlias = _typing.Literal["service_account_name"]  # noqa: Y015
+        _WhichOneofArgType__service_account_name: _TypeAlias = _typing.Literal["_service_account_name", b"_service_account_name"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__host_network) -> _WhichOneofReturnType__host_network | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__node_name) -> _WhichOneofReturnType__node_name | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__service_account_name) -> _WhichOneofReturnType__service_account_name | None: ...
 
     @_typing.final
     class Address(_message.Message):
@@ -637,11 +807,13 @@ class Pod(_message.Message):
             *,
             ip: _builtins.bytes | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["ip", b"ip"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "ip", b"ip"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["ip", b"ip"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "ip", b"ip"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__ip: _TypeAlias = _typing.Literal["ip"]  # noqa: Y015
+        _WhichOneofArgType__ip: _TypeAlias = _typing.Literal["_ip", b"_ip"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ip) -> _WhichOneofReturnType__ip | None: ...
 
     @_typing.final
     class PodStatus(_message.Message):
@@ -684,11 +856,26 @@ class Pod(_message.Message):
             ephemeral_container_statuses: _abc.Iterable[Global___ContainerStatus] | None = ...,
             host_ips: _abc.Iterable[Global___Pod.Address] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["host_ip", b"host_ip", "phase", b"phase", "pod_ip", b"pod_ip", "start_time", b"start_time"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_host_ip", b"_host_ip", "_phase", b"_phase", "_pod_ip", b"_pod_ip", "_start_time", b"_start_time", "host_ip", b"host_ip", "phase", b"phase", "pod_ip", b"pod_ip", "start_time", b"start_time"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["container_statuses", b"container_statuses", "ephemeral_container_statuses", b"ephemeral_container_statuses", "host_ip", b"host_ip", "host_ips", b"host_ips", "init_container_statuses", b"init_container_statuses", "phase", b"phase", "pod_ip", b"pod_ip", "pod_ips", b"pod_ips", "start_time", b"start_time"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_host_ip", b"_host_ip", "_phase", b"_phase", "_pod_ip", b"_pod_ip", "_start_time", b"_start_time", "container_statuses", b"container_statuses", "ephemeral_container_statuses", b"ephemeral_container_statuses", "host_ip", b"host_ip", "host_ips", b"host_ips", "init_container_statuses", b"init_container_statuses", "phase", b"phase", "pod_ip", b"pod_ip", "pod_ips", b"pod_ips", "start_time", b"start_time"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__host_ip: _TypeAlias = _typing.Literal["host_ip"]  # noqa: Y015
+        _WhichOneofArgType__host_ip: _TypeAlias = _typing.Literal["_host_ip", b"_host_ip"]  # noqa: Y015
+        _WhichOneofReturnType__phase: _TypeAlias = _typing.Literal["phase"]  # noqa: Y015
+        _WhichOneofArgType__phase: _TypeAlias = _typing.Literal["_phase", b"_phase"]  # noqa: Y015
+        _WhichOneofReturnType__pod_ip: _TypeAlias = _typing.Literal["pod_ip"]  # noqa: Y015
+        _WhichOneofArgType__pod_ip: _TypeAlias = _typing.Literal["_pod_ip", b"_pod_ip"]  # noqa: Y015
+        _WhichOneofReturnType__start_time: _TypeAlias = _typing.Literal["start_time"]  # noqa: Y015
+        _WhichOneofArgType__start_time: _TypeAlias = _typing.Literal["_start_time", b"_start_time"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__host_ip) -> _WhichOneofReturnType__host_ip | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__phase) -> _WhichOneofReturnType__phase | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__pod_ip) -> _WhichOneofReturnType__pod_ip | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__start_time) -> _WhichOneofReturnType__start_time | None: ...
 
     METADATA_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
@@ -706,13 +893,108 @@ class Pod(_message.Message):
         spec: Global___Pod.Spec | None = ...,
         status: Global___Pod.PodStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__spec: _TypeAlias = _typing.Literal["spec"]  # noqa: Y015
+    _WhichOneofArgType__spec: _TypeAlias = _typing.Literal["_spec", b"_spec"]  # noqa: Y015
+    _WhichOneofReturnType__status: _TypeAlias = _typing.Literal["status"]  # noqa: Y015
+    _WhichOneofArgType__status: _TypeAlias = _typing.Literal["_status", b"_status"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__status) -> _WhichOneofReturnType__status | None: ...
 
 Global___Pod: _TypeAlias = Pod  # noqa: Y015
+
+@_typing.final
+class Dated(_message.Message):
+    """The times in any object that tell when it was last written."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Write(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TIME_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def time(self) -> Global___Time: ...
+        def __init__(
+            self,
+            *,
+            time: Global___Time | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "time", b"time"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "time", b"time"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+        _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
+
+    @_typing.final
+    class Meta(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CREATION_TIMESTAMP_FIELD_NUMBER: _builtins.int
+        DELETION_TIMESTAMP_FIELD_NUMBER: _builtins.int
+        DELETION_GRACE_PERIOD_SECONDS_FIELD_NUMBER: _builtins.int
+        MANAGED_FIELDS_FIELD_NUMBER: _builtins.int
+        deletion_grace_period_seconds: _builtins.int
+        @_builtins.property
+        def creation_timestamp(self) -> Global___Time: ...
+        @_builtins.property
+        def deletion_timestamp(self) -> Global___Time: ...
+        @_builtins.property
+        def managed_fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Dated.Write]: ...
+        def __init__(
+            self,
+            *,
+            creation_timestamp: Global___Time | None = ...,
+            deletion_timestamp: Global___Time | None = ...,
+            deletion_grace_period_seconds: _builtins.int | None = ...,
+            managed_fields: _abc.Iterable[Global___Dated.Write] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_grace_period_seconds", b"_deletion_grace_period_seconds", "_deletion_timestamp", b"_deletion_timestamp", "creation_timestamp", b"creation_timestamp", "deletion_grace_period_seconds", b"deletion_grace_period_seconds", "deletion_timestamp", b"deletion_timestamp"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_grace_period_seconds", b"_deletion_grace_period_seconds", "_deletion_timestamp", b"_deletion_timestamp", "creation_timestamp", b"creation_timestamp", "deletion_grace_period_seconds", b"deletion_grace_period_seconds", "deletion_timestamp", b"deletion_timestamp", "managed_fields", b"managed_fields"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__creation_timestamp: _TypeAlias = _typing.Literal["creation_timestamp"]  # noqa: Y015
+        _WhichOneofArgType__creation_timestamp: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp"]  # noqa: Y015
+        _WhichOneofReturnType__deletion_grace_period_seconds: _TypeAlias = _typing.Literal["deletion_grace_period_seconds"]  # noqa: Y015
+        _WhichOneofArgType__deletion_grace_period_seconds: _TypeAlias = _typing.Literal["_deletion_grace_period_seconds", b"_deletion_grace_period_seconds"]  # noqa: Y015
+        _WhichOneofReturnType__deletion_timestamp: _TypeAlias = _typing.Literal["deletion_timestamp"]  # noqa: Y015
+        _WhichOneofArgType__deletion_timestamp: _TypeAlias = _typing.Literal["_deletion_timestamp", b"_deletion_timestamp"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__creation_timestamp) -> _WhichOneofReturnType__creation_timestamp | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__deletion_grace_period_seconds) -> _WhichOneofReturnType__deletion_grace_period_seconds | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__deletion_timestamp) -> _WhichOneofReturnType__deletion_timestamp | None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___Dated.Meta: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___Dated.Meta | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "metadata", b"metadata"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "metadata", b"metadata"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+
+Global___Dated: _TypeAlias = Dated  # noqa: Y015
 
 @_typing.final
 class SharedPart(_message.Message):
@@ -741,11 +1023,13 @@ class SharedPart(_message.Message):
             labels: _abc.Iterable[_builtins.bytes] | None = ...,
             owner_references: _abc.Iterable[_builtins.bytes] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "namespace", b"namespace"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "namespace", b"namespace", "owner_references", b"owner_references"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "labels", b"labels", "namespace", b"namespace", "owner_references", b"owner_references"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__namespace: _TypeAlias = _typing.Literal["namespace"]  # noqa: Y015
+        _WhichOneofArgType__namespace: _TypeAlias = _typing.Literal["_namespace", b"_namespace"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__namespace) -> _WhichOneofReturnType__namespace | None: ...
 
     @_typing.final
     class Spec(_message.Message):
@@ -773,11 +1057,18 @@ class SharedPart(_message.Message):
             init_containers: _abc.Iterable[Global___Container] | None = ...,
             ephemeral_containers: _abc.Iterable[Global___EphemeralContainer] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["host_network", b"host_network", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_service_account_name", b"_service_account_name", "host_network", b"host_network", "service_account_name", b"service_account_name"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "init_containers", b"init_containers", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_service_account_name", b"_service_account_name", "containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "init_containers", b"init_containers", "service_account_name", b"service_account_name"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        _WhichOneofReturnType__host_network: _TypeAlias = _typing.Literal["host_network"]  # noqa: Y015
+        _WhichOneofArgType__host_network: _TypeAlias = _typing.Literal["_host_network", b"_host_network"]  # noqa: Y015
+        _WhichOneofReturnType__service_account_name: _TypeAlias = _typing.Literal["service_account_name"]  # noqa: Y015
+        _WhichOneofArgType__service_account_name: _TypeAlias = _typing.Literal["_service_account_name", b"_service_account_name"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__host_network) -> _WhichOneofReturnType__host_network | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__service_account_name) -> _WhichOneofReturnType__service_account_name | None: ...
 
     METADATA_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
@@ -791,10 +1082,17 @@ class SharedPart(_message.Message):
         metadata: Global___SharedPart.Meta | None = ...,
         spec: Global___SharedPart.Spec | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__spec: _TypeAlias = _typing.Literal["spec"]  # noqa: Y015
+    _WhichOneofArgType__spec: _TypeAlias = _typing.Literal["_spec", b"_spec"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
 
 Global___SharedPart: _TypeAlias = SharedPart  # noqa: Y015

@@ -86,7 +86,9 @@ def test_explain_draws_each_reference_with_its_reason(snapshot):
         "web-5d8f7c9b64-a", ref(other, None), ref(mine, None), ref(fleet, None), ip="10.0.0.1"
     )
     done = run_cli("explain", "10.0.0.1", "--snapshot", snapshot([fleet, other, top, mine, child]))
-    assert [line.strip(" │├└─") for line in done.stdout.splitlines()] == [
+    *lines, _, history = done.stdout.splitlines()
+    assert history.startswith("No history from before 20")
+    assert [line.strip(" │├└─") for line in lines] == [
         "10.0.0.1 is Deployment/web in namespace shop",
         "",
         "Pod/web-5d8f7c9b64-a",

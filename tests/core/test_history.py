@@ -1,11 +1,11 @@
 import json
+import pickle
 
 import pytest
 
 from resolver.core.answer import Miss
-from resolver.core.resolver import Resolver
 from resolver.core.walk import WalkEnd
-from resolver.runtime.key_cache import Memo
+from resolver.runtime.caches import AnswerCache
 from testbed.clock import Clock
 from testbed.objects import (
     container,
@@ -15,9 +15,9 @@ from testbed.objects import (
     pod,
     record,
     service,
-    store_of,
     uid_of,
 )
+from testbed.stores import ScriptedStore, as_message, resolver_over
 
 IP = "10.0.0.1"
 
@@ -27,9 +27,9 @@ class Cluster:
 
     def __init__(self, objects=(), **options):
         self.clock = Clock()
-        self.store = store_of(objects, clock=self.clock, **options)
-        self.resolver = Resolver([self.store])
-        self.memo = Memo(self.resolver, self._name)
+        self.store = ScriptedStore(objects, clock=self.clock, **options)
+        self.resolver = resolver_over(self.store)
+        self.cache = AnswerCache(self.resolver, self._name)
 
     def put(self, *objects):
         self.clock.advance(5)
@@ -55,13 +55,18 @@ class Cluster:
         self.store.expire()
 
     def name(self, key, at=None):
-        return self.memo[key] if at is None else self._name(self.resolver.resolve(key, at))
+        fresh = self._name(self.resolve(key, at))
+        assert fresh == (self.cache.at(key, at, self.clock.now()) if at else self.cache[key])
+        return fresh
+
+    def resolve(self, key, at=None):
+        return self.resolver.resolve(key, self.clock.when(at))
 
     @staticmethod
     def _name(answer):
         if answer.lineage:
-            return answer.lineage.workload.name + " (ended)" * answer.entry.ended
-        return answer.miss or answer.holder.name
+            return answer.lineage.workload.name + " (ended)" * answer.ended
+        return answer.miss or answer.resource.name
 
 
 def test_a_deleted_pod_keeps_its_whole_chain_for_the_retention():
@@ -75,10 +80,10 @@ def test_a_deleted_pod_keeps_its_whole_chain_for_the_retention():
     cluster.delete(run)
     cluster.age(590)
     assert cluster.name(IP) == "backup (ended)"
-    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.COMPLETE
+    assert cluster.resolve(IP).lineage.end is WalkEnd.COMPLETE
     cluster.age(10)
     assert cluster.name(IP) is Miss.NO_HOLDER
-    assert not cluster.store.owners.resources
+    assert cluster.store.counts().owners == 0
 
 
 def test_a_pod_that_owns_pods_is_kept_for_them():
@@ -123,19 +128,19 @@ def test_a_recreated_name_and_its_containers():
     cluster.delete(old)
     _, now = cluster.start("db-0", uid="new", container_ids={"app": "b" * 64})
     lookups = [("shop/db-0", then), ("shop/db-0", now), ("shop/db-0", None), ("a" * 64, then)]
-    uids = [cluster.resolver.resolve(key, at).entry.pod.uid for key, at in lookups]
+    uids = [cluster.resolve(key, at).pod.uid for key, at in lookups]
     assert uids == ["old", "new", "new", "old"]
     assert cluster.name("b" * 64, then) is Miss.NO_HOLDER
 
 
 def test_times_that_cannot_be_known_say_so():
     cluster = Cluster([pod("old", ip=IP)])
-    started = cluster.clock.now
+    started = cluster.clock.time
     assert cluster.name(IP, started - 100) == "old"
     assert cluster.name("10.0.0.2", started - 100) is Miss.NOT_OBSERVED
-    assert cluster.name(IP, started - 601) is Miss.BEFORE_RETENTION
+    assert cluster.name("10.0.0.2", started - 601) is Miss.BEFORE_RETENTION
     assert cluster.name(IP, started + 60) is Miss.IN_THE_FUTURE
-    cluster.store.coverage.lose(started)
+    cluster.store.fall_behind()
     assert cluster.name(IP, cluster.clock.advance(10)) is Miss.NOT_OBSERVED
 
 
@@ -158,7 +163,7 @@ def test_history_is_bounded_in_count_and_eviction_is_counted():
         value, during = cluster.start(f"p{number}", ip=IP)
         cluster.delete(value)
         times.append(during)
-    assert (len(cluster.store.pods), cluster.store.evictions) == (2, 3)
+    assert (cluster.store.counts().pods, cluster.store.counts().evictions) == (2, 3)
     assert [cluster.name(IP, at) for at in times] == [Miss.NOT_OBSERVED] * 3 + [
         "p3 (ended)",
         "p4 (ended)",
@@ -183,7 +188,7 @@ def test_adoption_orphaning_and_relabelling_show_at_once():
 def test_a_restarted_container_keeps_its_old_id_for_the_retention():
     cluster = Cluster([pod("a", container_ids={"app": "a" * 64})])
     cluster.put(pod("a", container_ids={"app": "b" * 64}))
-    assert [cluster.resolver.resolve(c * 64).container.name for c in "ab"] == ["app", "app"]
+    assert [cluster.resolve(c * 64).container.name for c in "ab"] == ["app", "app"]
     cluster.age(600)
     assert [cluster.name(c * 64) for c in "ab"] == [Miss.NO_HOLDER, "a"]
 
@@ -222,7 +227,7 @@ def test_a_listed_pod_holds_its_address_only_since_its_container_started():
     state = {"terminated": {"startedAt": clock.stamp(), "finishedAt": Clock().stamp()}}
     statuses = {"containerStatuses": [{"name": "app", "state": state}]}
     cluster = Cluster([pod("late", ip=IP, phase="Succeeded", status=statuses)])
-    assert [cluster.name(IP, clock.now + by) for by in (-30, 30)] == [
+    assert [cluster.name(IP, clock.time + by) for by in (-30, 30)] == [
         Miss.NOT_OBSERVED,
         "late (ended)",
     ]
@@ -251,25 +256,94 @@ def test_one_pod_cannot_fill_the_history():
     for edit in range(5):
         networks = json.dumps([{"ips": [f"10.9.{edit}.{last}" for last in range(200)]}])
         cluster.put(pod("noisy", annotations={"k8s.v1.cni.cncf.io/network-status": networks}))
-    assert (cluster.name(IP), cluster.store.evictions) == ("victim (ended)", 0)
+    assert (cluster.name(IP), cluster.store.counts().evictions) == ("victim (ended)", 0)
 
 
 def test_a_cluster_that_was_not_watched_then_is_not_passed_over():
     east = Cluster([pod("a", ip=IP), pod("b", ip="10.0.0.2")], name="east")
-    west = store_of([pod("c", ip=IP)], clock=east.clock, name="west")
+    west = ScriptedStore([pod("c", ip=IP)], clock=east.clock, name="west")
     east.resolver.add(west)
-    west.coverage.lose(east.clock.now)
+    west.fall_behind()
     now = east.clock.advance(5)
     assert east.name(IP, now) is Miss.NOT_OBSERVED
-    assert east.resolver.resolve("10.0.0.2", now).unsearched == ("west",)
+    assert east.resolve("10.0.0.2", now).unsearched == ("west",)
 
 
 def test_an_owner_is_awaited_for_as_long_as_its_watch_is_broken():
     cluster = Cluster()
-    cluster.store.owners.is_current = lambda kind: False
+    cluster.store.owner_source.is_current = lambda kind: False
     cluster.put(pod("a", obj("Job", "late"), ip=IP))
     cluster.age(100)
-    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.OWNER_NOT_SEEN
-    cluster.store.owners.is_current = lambda kind: True
+    assert cluster.resolve(IP).lineage.end is WalkEnd.OWNER_NOT_SEEN
+    cluster.store.owner_source.is_current = lambda kind: True
     cluster.age(31)
-    assert cluster.resolver.resolve(IP).lineage.end is WalkEnd.OWNER_GONE
+    assert cluster.resolve(IP).lineage.end is WalkEnd.OWNER_GONE
+
+
+def test_a_pod_s_own_timestamps_answer_beyond_the_retention():
+    cluster = Cluster()
+    _, soon_after = cluster.start("web", ip=IP)
+    cluster.age(86_400)
+    assert cluster.name(IP, soon_after) == cluster.name("shop/web", soon_after) == "web"
+    assert cluster.name(IP, soon_after - 60) is Miss.BEFORE_RETENTION
+
+
+def test_a_miss_that_is_kept_still_ages_out_of_the_retention():
+    cluster = Cluster()
+    then = cluster.clock.advance(5)
+    assert cluster.name(IP, then) is Miss.NO_HOLDER
+    cluster.age(601)
+    assert cluster.name(IP, then) is Miss.BEFORE_RETENTION
+
+
+@pytest.mark.parametrize("make", [node, service])
+def test_a_deleted_node_or_service_has_a_history(make):
+    first = make("first", IP)
+    cluster = Cluster([first])
+    during_first = cluster.clock.advance(5)
+    between = cluster.delete(first)
+    assert cluster.name(IP) is Miss.NO_HOLDER
+    cluster.clock.advance(5)
+    during_second = cluster.put(make("second", IP, creationTimestamp=cluster.clock.stamp()))
+    times = (during_first, between, during_second)
+    assert [cluster.name(IP, at) for at in times] == ["first", Miss.NO_HOLDER, "second"]
+    cluster.age(600)
+    assert cluster.store.counts().history_records == 0
+    assert cluster.name(IP, during_first) is Miss.BEFORE_RETENTION
+
+
+def test_a_renumbered_node_has_each_address_only_for_its_time():
+    cluster = Cluster([node("n", IP)])
+    before = cluster.clock.advance(5)
+    after = cluster.put(node("n", "10.0.0.2"))
+    assert [cluster.name(IP, at) for at in (before, after)] == ["n", Miss.NO_HOLDER]
+    assert [cluster.name("10.0.0.2", at) for at in (before, after)] == [Miss.NO_HOLDER, "n"]
+
+
+def test_a_node_that_is_only_inferred_has_its_address_while_its_pods_run():
+    cluster = Cluster()
+    before = cluster.clock.advance(5)
+    only, during = cluster.start("only", ip=IP)
+    after = cluster.delete(only)
+    names = [cluster.name("192.0.2.1", at) for at in (before, during, after)]
+    assert names == [Miss.NO_HOLDER, "node-1", Miss.NO_HOLDER]
+
+
+def test_a_pod_stops_holding_its_address_when_it_finishes_and_not_when_that_is_reported():
+    cluster = Cluster([pod("job", ip=IP)])
+    finished_at = cluster.clock.advance(10)
+    state = {"terminated": {"finishedAt": cluster.clock.stamp()}}
+    statuses = {"containerStatuses": [{"name": "app", "state": state}]}
+    cluster.put(pod("job", ip=IP, phase="Succeeded", status=statuses))
+    names = [cluster.name(IP, finished_at + by) for by in (-1, 0.5, 2)]
+    assert names == ["job (ended)", "job (ended)", Miss.NO_HOLDER]
+
+
+def test_an_answer_is_a_value_with_its_interval():
+    cluster = Cluster()
+    value, during = cluster.start("web", ip=IP)
+    answer = cluster.resolve(IP, during)
+    assert (answer.since, answer.until) == (during - 5, float("inf"))
+    cluster.delete(value)
+    assert (answer.ended, cluster.resolve(IP, during).until) == (False, during + 5)
+    assert as_message(pickle.loads(pickle.dumps(answer))) == as_message(answer)

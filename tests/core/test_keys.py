@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from resolver.core.answer import Outcome
 from resolver.core.keys import Form, InvalidKeyError, Key, parse_key
-from resolver.runtime import key_cache as memo
-from testbed.objects import pod, resolver_of, uid_of
+from resolver.runtime import caches
+from testbed.objects import pod, uid_of
+from testbed.stores import resolver_of
 
 
 @pytest.mark.parametrize(
@@ -55,12 +56,14 @@ def test_a_pod_cannot_take_the_keys_of_another_by_declaring_them():
         for number, key in enumerate(keys)
     ]
     resolver = resolver_of([victim, *thieves])
-    assert {resolver.resolve(key).entry.pod.name for key in keys} == {"victim"}
+    assert {resolver.resolve(key).pod.name for key in keys} == {"victim"}
 
 
-def test_invented_keys_do_not_grow_a_memo_without_bound(monkeypatch):
-    monkeypatch.setattr(memo, "MAX_UNINDEXED", 50)
-    outcomes = memo.Memo(resolver_of([pod("a", ip="10.0.0.1")]), lambda answer: answer.outcome)
+def test_invented_keys_do_not_grow_the_cache_without_bound(monkeypatch):
+    monkeypatch.setattr(caches, "MAX_OTHER_SPELLINGS", 50)
+    outcomes = caches.AnswerCache(
+        resolver_of([pod("a", ip="10.0.0.1")]), lambda answer: answer.outcome
+    )
     for number in range(1, 500):
         assert outcomes[f"10.0.0.1:{number}"] is Outcome.POD
         assert outcomes[f"shop/absent-{number}"] is Outcome.UNKNOWN

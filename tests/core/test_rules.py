@@ -1,10 +1,10 @@
 import pytest
 
 from resolver.core.errors import InputError
-from resolver.protocols.native.answers import as_message
 from resolver.sources.files.rules_file import load_rules
-from testbed.objects import obj, pod, ref, resolver_of
+from testbed.objects import obj, pod, ref
 from testbed.server import workload_of
+from testbed.stores import as_message, resolver_of
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_rules_add_to_the_built_in_ones(rules_from, encoding):
     }
     pods = [pod("a", ref(squad, None), **tags), pod("b", job), pod("c", top)]
     resolver = resolver_of([fleet, job, squad, top, *pods], rules=rules)
-    answers = [as_message(resolver.resolve(f"shop/{name}")) for name in "abc"]
+    answers = [as_message(resolver.resolve(f"shop/{name}"), rules=rules) for name in "abc"]
     assert list(map(workload_of, answers)) == ["Squad/s", "Job/import", "StatefulSet/db"]
     assert (set(answers[0].pod.labels), answers[0].pod.annotations) == (
         {"team", "apple"},

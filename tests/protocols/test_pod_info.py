@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from resolver.core.resolver import Resolver
-from resolver.protocols.backend import Backend
 from resolver.protocols.pod_info import PodInfo
 from testbed import objects as o
 from testbed.binaries import require
 from testbed.child import Child
 from testbed.server import Server
+from testbed.stores import ScriptedStore, backend_of, resolver_over
 from testbed.waiting import eventually, free_port
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/workload-rules.yaml"
@@ -23,7 +22,7 @@ ODD_NAME = 'a"b\\n\nc'
 
 def pieces(*stores):
     async def scrape():
-        return [piece async for piece in PodInfo(Backend(Resolver(stores))).scrape()]
+        return [piece async for piece in PodInfo(backend_of(resolver_over(*stores))).scrape()]
 
     return asyncio.run(scrape())
 
@@ -42,7 +41,7 @@ def test_types_are_spelled_as_the_mixin_spells_them():
     owners = [o.obj(kind, "top") for kind in kinds]
     node = o.node("node-1", "192.0.2.1")
     pods = [o.pod(f"pod-{index}", owner) for index, owner in enumerate(owners)]
-    store = o.store_of([*owners, node, *pods, o.pod("bare"), o.pod("etcd-node-1", node)])
+    store = ScriptedStore([*owners, node, *pods, o.pod("bare"), o.pod("etcd-node-1", node)])
     assert [(kind, name) for _, kind, name in workloads(store)] == [
         *((kind, "top") for kind in ["deployment", "replicaset", "daemonset", "statefulset"]),
         *((kind, "top") for kind in ["job", "CronJob", "Rollout"]),
@@ -53,7 +52,7 @@ def test_types_are_spelled_as_the_mixin_spells_them():
 
 def test_a_name_has_one_series_and_a_deleted_pod_none():
     old_owner, new_owner = o.obj("StatefulSet", "old"), o.obj("StatefulSet", "new")
-    store = o.store_of([old_owner, new_owner, o.pod("db-0", old_owner, uid="first")])
+    store = ScriptedStore([old_owner, new_owner, o.pod("db-0", old_owner, uid="first")])
     store.put(o.record(o.pod("db-0", new_owner, uid="second", started=o.LATER)))
     assert workloads(store) == [("db-0", "statefulset", "new")]
     store.delete("first")
@@ -65,7 +64,7 @@ def test_a_name_has_one_series_and_a_deleted_pod_none():
 def test_a_pod_is_left_out_until_its_workload_is_settled():
     cron_job = o.obj("CronJob", "backup")
     job = o.obj("Job", "backup-1", cron_job)
-    store = o.store_of([cron_job, o.obj("Job", "other")])
+    store = ScriptedStore([cron_job, o.obj("Job", "other")])
     store.put(o.record(o.pod("backup-1-x", job)))
     assert workloads(store) == []
     store.put(o.record(job))
@@ -74,7 +73,7 @@ def test_a_pod_is_left_out_until_its_workload_is_settled():
 
 def test_clusters_are_told_apart_and_a_scrape_comes_in_pieces():
     pods = [o.pod(f"pod-{index}") for index in range(500)]
-    stores = [o.store_of(pods, name=name) for name in ("east", "west")]
+    stores = [ScriptedStore(pods, name=name) for name in ("east", "west")]
     assert [each["cluster"] for each in series(*stores)] == ["east"] * 500 + ["west"] * 500
     assert max(piece.count(b"\n") for piece in pieces(*stores)) <= 200
 
@@ -83,7 +82,7 @@ def test_clusters_are_told_apart_and_a_scrape_comes_in_pieces():
 @given(st.text('a"\\\n{}, =é#n', min_size=1))
 def test_any_name_stays_one_label_value(name):
     owner = o.obj("Widget", name)
-    assert workloads(o.store_of([owner, o.pod("pod", owner)])) == [("pod", "Widget", name)]
+    assert workloads(ScriptedStore([owner, o.pod("pod", owner)])) == [("pod", "Widget", name)]
 
 
 def test_a_real_prometheus_records_one_series_for_each_pod(snapshot, tmp_path):

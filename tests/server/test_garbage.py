@@ -5,7 +5,8 @@ import sys
 PROGRAM = """
 import asyncio, gc, weakref
 from resolver.server.garbage import manage_gc
-from testbed.objects import pod, resolver_of
+from testbed.objects import pod
+from testbed.stores import resolver_of
 
 async def main():
     gc.disable()

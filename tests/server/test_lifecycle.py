@@ -110,8 +110,8 @@ def test_sigterm_drops_readiness_first_and_answers_held_calls():
 
 def test_a_watcher_that_dies_of_a_bug_ends_the_process(plane, namespace):
     buggy = (
-        "from resolver.cli.main import main; from resolver.core.store import Store\n"
-        "Store.delete = lambda *_: 1 / 0\n"
+        "from resolver.cli.main import main; from resolver.core.store.writer import Writer\n"
+        "Writer.delete = lambda *_: 1 / 0\n"
         "raise SystemExit(main())"
     )
     plane.api.apply([pod("a", namespace=namespace)])

@@ -1,54 +1,64 @@
-"""The deleted pods and released keys that still answer, in the order in which they expire."""
+"""The queue in which ended claims wait to expire."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from resolver.core.records import Pod
-from resolver.core.time.claims import Claim, Entry
+from resolver.core.time.coverage import Coverage
+from resolver.core.time.window import ROUNDING, Arrival
 
-# Editing one pod's network annotation must not push every other pod out of the history.
-_MAX_RELEASED_PER_POD = 64
+DEFAULT_RETENTION = 600.0
+DEFAULT_MAX_HISTORY = 50_000
 
-Record = tuple[float, str, Entry | Claim]
-"""When we learned of it; then a UID and its deleted pod, or a key and its released claim."""
+
+class HistoryLimits(NamedTuple):
+    """How much of the past one cluster's store keeps."""
+
+    retention: float = DEFAULT_RETENTION
+    """In seconds."""
+    records: int = DEFAULT_MAX_HISTORY
 
 
 class History:
-    def __init__(self) -> None:
-        self._records: deque[Record] = deque()
-        self.released: dict[Entry, list[str]] = {}
-        """The keys that still lead to a pod though it has given them up."""
+    """Drops each record once it is past either limit, and then tells the coverage.
+
+    Ages are measured on the monotonic clock, so a step of the wall clock drops nothing early.
+    """
+
+    def __init__(self, limits: HistoryLimits, coverage: Coverage) -> None:
+        self.limits = limits
+        self.evictions = 0
+        """Records that were dropped before the retention ended."""
+        self._coverage = coverage
+        self._records: deque[tuple[float, float, Callable[[], None]]] = deque()
 
     def __len__(self) -> int:
         return len(self._records)
 
-    def reaches_back_to(self, time: float) -> bool:
-        return bool(self._records) and self._records[0][0] <= time
+    def add(self, arrival: Arrival, drop: Callable[[], None]) -> None:
+        """Notes something that has ended. `drop` is called later to take it out of the store."""
+        self._records.append((arrival.monotonic, arrival.window.by, drop))
+        if not self.limits.retention:
+            self._drop_oldest()
+        elif len(self._records) > self.limits.records:
+            self.evictions += 1
+            self._drop_oldest()
 
-    def add(self, now: float, key: str, past: Entry | Claim) -> None:
-        self._records.append((now, key, past))
-        if isinstance(past, Claim):
-            self.released.setdefault(past.entry, []).append(key)
+    def expire(self, monotonic: float) -> Iterator[None]:
+        """Drops the records that are past the retention, and yields after each."""
+        horizon = monotonic - self.limits.retention
+        while self._records and self._records[0][0] <= horizon:
+            self._drop_oldest()
+            yield
 
-    def pop_oldest(self) -> Record:
-        _, key, past = record = self._records.popleft()
-        if isinstance(past, Claim):
-            self.released[past.entry].remove(key)
-            if not self.released[past.entry]:
-                del self.released[past.entry]
-        return record
+    def forget_future(self, now: float) -> None:
+        """Drops every record if any ended after now, as the clock that dated them was ahead."""
+        if any(ended > now + ROUNDING for _, ended, _ in self._records):
+            while self._records:
+                self._drop_oldest()
+            self._coverage.restart(now)
 
-    def claims_given_up(self, entry: Entry, pod: Pod, until: float) -> list[tuple[str, Claim]]:
-        """What to keep of the entry's present claims when it becomes this pod."""
-        old = entry.pod
-        claims = [
-            (each, entry.container_claim(each))
-            for each in old.container_ids
-            if each not in pod.container_ids
-        ]
-        if old.own_addresses != pod.own_addresses:
-            ran_on = bool(pod.ips) or not pod.finished
-            for address in old.own_addresses:
-                claim = entry.address_claim(address)
-                end = min(claim.until, until)
-                claims.append((address, claim._replace(until=end, released=True, past_only=ran_on)))
-        return claims[: _MAX_RELEASED_PER_POD - len(self.released.get(entry, ()))]
+    def _drop_oldest(self) -> None:
+        _, ended, drop = self._records.popleft()
+        self._coverage.forget(ended)
+        drop()

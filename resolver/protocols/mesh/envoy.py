@@ -7,7 +7,6 @@ from google.protobuf.message import DecodeError
 
 from resolver.core.keys import parse_address
 from resolver.core.records import Pod
-from resolver.core.store import Store
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Exchange, Method, Reply, StreamHandler, Unary
@@ -36,18 +35,19 @@ class _Keys:
     def __init__(self, end: str, *, with_container: bool = False) -> None:
         self._end = end
         self._with_container = with_container
+        self.stale_mark = self._entry("stale", "true")
 
     def pod(self, pod: Pod) -> bytes:
         return self._entry("name", pod.name)
 
-    def siblings(self, store: Store, lineage: Lineage) -> bytes:
+    def siblings(self, lineage: Lineage) -> bytes:
         entries = self._entry("namespace", lineage.template.namespace)
         # Without a label for it, the canonical service is the workload's name.
         if not (lineage.provisional and lineage.canonical_service == lineage.workload.name):
             entries += self._entry("canonical.service", lineage.canonical_service)
         return entries + self._entry("canonical.revision", lineage.canonical_revision)
 
-    def workload(self, store: Store, lineage: Lineage) -> bytes:
+    def workload(self, lineage: Lineage) -> bytes:
         workload = lineage.workload
         return (
             self._entry("workload.name", workload.name)
@@ -64,6 +64,8 @@ class _Keys:
 
 
 class Envoy:
+    """Names the ends of each connection or request. It always lets the traffic through."""
+
     def __init__(self, backend: Backend) -> None:
         self._checks = Peers(backend, "ext_authz", refuse_unready=False)
         self._requests = Peers(backend, "ext_proc", refuse_unready=False)
@@ -96,7 +98,7 @@ class Envoy:
         try:
             request = pb.ProcessingRequest.FromString(raw)
         except DecodeError:
-            # What a stream most likely waits for.
+            # A stream that is waiting for a reply most likely waits for this one.
             return _UNCHANGED["request_headers"]
         kind = request.WhichOneof("request")
         if kind is None or request.observability_mode:

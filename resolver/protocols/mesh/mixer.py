@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 from resolver.core.keys import address_from_bytes, parse_address
 from resolver.core.records import Pod, Resource
-from resolver.core.store import Store
+from resolver.core.rules import Rules
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method, Reply, Unary
 from resolver.protocols.mesh.peers import Peers, side_of
-from resolver.protocols.native.lookups import parse_request
+from resolver.protocols.requests import parse_request
 from resolver.wire import mixer_pb2 as pb
 
 PATH = "/adapter.template.kubernetes.HandleKubernetesService/HandleKubernetes"
@@ -24,7 +24,10 @@ _NO_ADDRESS = (None, "0.0.0.0", "::")
 class _Fields:
     """Encodes one end as fields of an OutputMsg."""
 
-    def __init__(self, end: str) -> None:
+    stale_mark = b""
+
+    def __init__(self, rules: Rules, end: str) -> None:
+        self._rules = rules
         self._end = end
 
     def pod(self, pod: Pod) -> bytes:
@@ -35,15 +38,15 @@ class _Fields:
             host_ip=_first_address(pod.placement.addresses),
         )
 
-    def siblings(self, store: Store, lineage: Lineage) -> bytes:
+    def siblings(self, lineage: Lineage) -> bytes:
         template = lineage.template
         return self._encode(
             namespace=template.namespace,
             service_account_name=template.service_account,
-            labels=dict(store.rules.expose.labels.select(template.labels)),
+            labels=dict(self._rules.expose.labels.select(template.labels)),
         )
 
-    def workload(self, store: Store, lineage: Lineage) -> bytes:
+    def workload(self, lineage: Lineage) -> bytes:
         name = lineage.workload.name
         namespace = lineage.workload.namespace or lineage.template.namespace
         owner = _workload_object(lineage)
@@ -51,7 +54,7 @@ class _Fields:
             workload_name=name,
             workload_namespace=namespace,
             workload_uid=f"istio://{_escape(namespace)}/workloads/{_escape(name)}",
-            owner=owner and _owner_url(store, owner, namespace),
+            owner=owner and _owner_url(owner, lineage.workload_plural, namespace),
         )
 
     def container(self, name: str) -> bytes:
@@ -63,11 +66,15 @@ class _Fields:
 
 
 class Mixer:
+    """Generates the attributes of both ends. A miss is an empty reply, never an error."""
+
     def __init__(self, backend: Backend) -> None:
         # Mixer would fill an empty reply with defaults, and judge policy by those.
         self._peers = Peers(backend, "mixer", refuse_unready=True)
-        self._source = side_of(backend.resolver, _Fields("source"))
-        self._destination = side_of(backend.resolver, _Fields("destination"))
+        self._source = side_of(backend.resolver, _Fields(backend.resolver.rules, "source"))
+        self._destination = side_of(
+            backend.resolver, _Fields(backend.resolver.rules, "destination")
+        )
 
     def generate(self, raw: bytes) -> Reply:
         asked = parse_request(pb.HandleKubernetesRequest, raw).instance
@@ -122,8 +129,8 @@ def _workload_object(lineage: Lineage) -> Resource | None:
     return None
 
 
-def _owner_url(store: Store, owner: Resource, namespace: str) -> str:
-    plural = store.owners.status(owner.kind).plural or guess_plural(owner.kind[1])
+def _owner_url(owner: Resource, plural: str, namespace: str) -> str:
+    plural = plural or guess_plural(owner.kind[1])
     segments = ("apis", *owner.api_version.split("/"), "namespaces", namespace, plural, owner.name)
     return _SCHEME + "/".join(map(_escape, segments))
 

@@ -1,7 +1,8 @@
-"""Describes the ends of a connection, for protocols that cannot say how sure an answer is.
+"""Describes the ends of a connection, for protocols that can say little about how sure they are.
 
 What would need a caveat is left out: an ended pod behind an address, a provisional workload, and
-a pod whose address or name may also be held in a cluster that has not synced.
+a pod whose address or name may also be held in a cluster that has not synced. A stale answer is
+marked where the protocol can mark it, and otherwise left out if its key could have been reused.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,42 +14,48 @@ from resolver.core.answer import Answer, Outcome
 from resolver.core.errors import NotReadyError
 from resolver.core.records import Pod
 from resolver.core.resolver import Resolver
-from resolver.core.store import Store
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Reply
 from resolver.protocols.stats import tally_of
-from resolver.runtime.key_cache import Memo
+from resolver.runtime.caches import AnswerCache, SiblingCache
+from resolver.runtime.waiting import Lookup
 
 OWNER_WAIT = 0.05
-"""A quarter of Envoy's default timeout."""
+"""In seconds. It is a quarter of Envoy's default timeout."""
 
 
-class Encoder(Protocol):
+class PeerEncoder(Protocol):
     """Writes one end's fields, in pieces that can be joined in any order."""
+
+    stale_mark: bytes
+    """The field that says that the others are stale, or nothing if the protocol has none."""
 
     def pod(self, pod: Pod) -> bytes: ...
 
-    def siblings(self, store: Store, lineage: Lineage) -> bytes:
+    def siblings(self, lineage: Lineage) -> bytes:
         """What a pod shares with its siblings, apart from the workload."""
 
-    def workload(self, store: Store, lineage: Lineage) -> bytes: ...
+    def workload(self, lineage: Lineage) -> bytes: ...
 
     def container(self, name: str) -> bytes: ...
 
 
 class Peer(NamedTuple):
+    """The encoded fields for one key, and what decides whether they may be sent."""
+
     tally: int
     own: bytes = b""
     shared: bytes = b""
     containers: Mapping[int, bytes] = {}
     """By port."""
     provisional: bool = False
-    ended: bool = False
+    name_only: bool = False
+    """The pod may be named for its name, but its address may have passed to another."""
     depends_on_port: bool = False
 
 
-End = tuple[Memo[Peer], str, int]
+End = tuple[AnswerCache[Peer], str, int]
 """A side, the indexed spelling of an address or pod name ("" for none), and a port or 0."""
 
 _PODLESS = {
@@ -58,6 +65,8 @@ _PODLESS = {
 
 
 class Peers:
+    """Makes one protocol's replies. It waits only for an owner, and only for a moment."""
+
     def __init__(self, backend: Backend, protocol: str, *, refuse_unready: bool) -> None:
         self._waiters = backend.waiters
         self._tallies = backend.stats.lookups(protocol)
@@ -80,12 +89,11 @@ class Peers:
             if port and peer.depends_on_port:
                 key = f"[{key}]:{port}"
                 peer = side[key]
-            tally, own, shared, containers, provisional, ended, _ = peer
-            # The address may already be in use by a pod whose status has not reached us.
-            if ended and "/" not in key:
+            tally, own, shared, containers, provisional, name_only, _ = peer
+            if name_only and "/" not in key:
                 tally = Outcome.UNKNOWN
             elif provisional and may_wait:
-                awaited.append((key, None))
+                awaited.append(Lookup(key))
             else:
                 fields += own + shared + containers.get(port, b"")
             tallies.append(tally)
@@ -96,40 +104,43 @@ class Peers:
         return frame(fields)
 
     async def _after_wait(
-        self, awaited: list[tuple[str, None]], ends: Sequence[End], frame: Callable[[bytes], bytes]
+        self, awaited: list[Lookup], ends: Sequence[End], frame: Callable[[bytes], bytes]
     ) -> bytes:
         with suppress(NotReadyError):
             await self._waiters.settle(awaited, OWNER_WAIT, owners_only=True)
         return cast(bytes, self.describe(ends, frame, may_wait=False))
 
 
-def side_of(resolver: Resolver, encoder: Encoder) -> Memo[Peer]:
-    return Memo(resolver, partial(_peer, encoder))
+def side_of(resolver: Resolver, encoder: PeerEncoder) -> AnswerCache[Peer]:
+    """The cache for one side of connections, such as their sources."""
+    siblings = SiblingCache(partial(_shared_pieces, encoder))
+    return AnswerCache(resolver, partial(_peer, encoder, siblings))
 
 
-def _peer(encoder: Encoder, answer: Answer) -> Peer:
-    store, entry, lineage = answer.store, answer.entry, answer.lineage
-    if store is None or entry is None or lineage is None:
+def _peer(
+    encoder: PeerEncoder, siblings: SiblingCache[tuple[bytes, dict[int, bytes]]], answer: Answer
+) -> Peer:
+    pod, lineage = answer.pod, answer.lineage
+    if pod is None or lineage is None:
         return _PODLESS[answer.outcome]
-    if answer.unsearched:
+    unmarked = answer.key_stale and not encoder.stale_mark
+    if answer.unsearched or (unmarked and not pod.has_random_name):
         return _PODLESS[Outcome.UNKNOWN]
-    if (derived := lineage.derived.get(encoder)) is None:
-        derived = lineage.derived[encoder] = _shared_pieces(encoder, store, lineage)
-    shared, containers = derived
-    own = encoder.pod(entry.pod)
+    shared, containers = siblings[lineage]
+    own = encoder.pod(pod) + (encoder.stale_mark if answer.stale else b"")
     if answer.container:
-        # Found by a host port, which may be another container's number inside the pod.
+        # It was found by a host port, which may be another container's number inside the pod.
         own, containers = own + encoder.container(answer.container.name), {}
-    return Peer(tally_of(answer), own, shared, containers, lineage.provisional, entry.ended)
+    # An ended pod's address may already be in use by a pod whose status has not reached us.
+    name_only = answer.ended or unmarked
+    return Peer(tally_of(answer), own, shared, containers, lineage.provisional, name_only)
 
 
-def _shared_pieces(
-    encoder: Encoder, store: Store, lineage: Lineage
-) -> tuple[bytes, dict[int, bytes]]:
+def _shared_pieces(encoder: PeerEncoder, lineage: Lineage) -> tuple[bytes, dict[int, bytes]]:
     template = lineage.template
-    shared = encoder.siblings(store, lineage)
+    shared = encoder.siblings(lineage)
     if not lineage.provisional:
-        shared += encoder.workload(store, lineage)
+        shared += encoder.workload(lineage)
     ports = {port.number for container in template.containers for port in container.ports}
     return shared, {
         port: piece

@@ -1,14 +1,15 @@
-"""Encodes answers as resolver.v1.Answer, in two pieces, of which sibling pods share the second."""
+"""Encodes answers as resolver.v1.Answer."""
 
+from functools import partial
 from math import isfinite
 from typing import Any
 
 from resolver.core.answer import Answer, Outcome
-from resolver.core.records import Resource
-from resolver.core.store import Store
-from resolver.core.time.claims import Entry
-from resolver.core.walk import Lineage, WalkEnd, nearest_owner
+from resolver.core.records import Pod, Resource
+from resolver.core.rules import Rules
+from resolver.core.walk import Lineage, WalkEnd
 from resolver.protocols.stats import tally_of
+from resolver.runtime.caches import SiblingCache
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.encoding import tag, varint
 
@@ -20,24 +21,68 @@ Encoded = tuple[int, bytes, bytes]
 """The answer's tally, and two pieces that together are field 1 of a response."""
 
 
-def encode(answer: Answer, brief: bool, owner_kind: str = "") -> Encoded:
-    store, entry, lineage = answer.store, answer.entry, answer.lineage
-    if store is None or entry is None or lineage is None:
-        body = _podless(answer).SerializeToString()
-        return tally_of(answer), _ANSWER_TAG + varint(len(body)), body
-    if (shared := lineage.derived.get(brief)) is None:
-        shared = lineage.derived[brief] = _shared_piece(store, lineage, brief)
-    shared_pod_size, tail = shared
-    own = _own_pod(store, entry, brief).SerializeToString()
-    head = _POD_TAG + varint(len(own) + shared_pod_size) + own
-    if answer.container or answer.unsearched or owner_kind or entry.ended or answer.stale:
-        head = _particulars(answer, store, entry, lineage, owner_kind).SerializeToString() + head
-    return tally_of(answer), _ANSWER_TAG + varint(len(head) + len(tail)) + head, tail
+class AnswerEncoder:
+    """Encodes full or brief answers in two pieces, of which sibling pods share the second.
 
+    It shows only the labels and annotations that the rules expose.
+    """
 
-def as_message(answer: Answer, brief: bool = False, owner_kind: str = "") -> pb.Answer:
-    _, head, tail = encode(answer, brief, owner_kind)
-    return pb.ResolveResponse.FromString(head + tail).answer
+    def __init__(self, rules: Rules, *, brief: bool) -> None:
+        self._exposed = rules.expose
+        self._brief = brief
+        self._shared = SiblingCache(partial(_shared_piece, rules, brief))
+        self._candidates = self if brief else AnswerEncoder(rules, brief=True)
+
+    def encode(self, answer: Answer) -> Encoded:
+        pod, lineage = answer.pod, answer.lineage
+        if pod is None or lineage is None:
+            body = self._podless(answer).SerializeToString()
+            return tally_of(answer), _ANSWER_TAG + varint(len(body)), body
+        shared_pod_size, tail = self._shared[lineage]
+        own = self._own_pod(answer, pod).SerializeToString()
+        head = _POD_TAG + varint(len(own) + shared_pod_size) + own
+        marked = answer.ended or answer.key_stale or lineage.stale or answer.unsearched
+        if marked or answer.container or answer.owner_sought:
+            head = _particulars(answer, lineage).SerializeToString() + head
+        return tally_of(answer), _ANSWER_TAG + varint(len(head) + len(tail)) + head, tail
+
+    def message(self, answer: Answer) -> pb.Answer:
+        _, head, tail = self.encode(answer)
+        return pb.ResolveResponse.FromString(head + tail).answer
+
+    def _own_pod(self, answer: Answer, pod: Pod) -> pb.Pod:
+        if self._brief:
+            return pb.Pod(name=pod.name, uid=pod.uid)
+        state: Any = answer.state
+        message = pb.Pod(
+            name=pod.name,
+            uid=pod.uid,
+            addresses=pod.ips + pod.secondary_ips,
+            node=pod.placement.node,
+            state=state,
+        )
+        if start := pod.started or pod.created:
+            message.start_time.seconds = start
+        if pod.annotations:
+            message.annotations.update(dict(self._exposed.annotations.select(pod.annotations)))
+        if isfinite(end := pod.finished_at or answer.stopped) and end:
+            message.end_time.FromMilliseconds(int(end * 1000))
+        return message
+
+    def _podless(self, answer: Answer) -> pb.Answer:
+        enums: dict[str, Any] = {"outcome": answer.outcome, "miss_reason": answer.miss}
+        message = pb.Answer(
+            detail=answer.detail,
+            stale=answer.stale,
+            cluster=answer.cluster,
+            unsearched_clusters=answer.unsearched,
+            candidates=map(self._candidates.message, answer.candidates[:_MAX_CANDIDATES]),
+            **enums,
+        )
+        if answer.resource:
+            field = message.node if answer.outcome is Outcome.NODE else message.service
+            field.CopyFrom(object_ref(answer.resource))
+        return message
 
 
 def object_ref(resource: Resource) -> pb.ObjectRef:
@@ -50,8 +95,8 @@ def object_ref(resource: Resource) -> pb.ObjectRef:
     )
 
 
-def _shared_piece(store: Store, lineage: Lineage, brief: bool) -> tuple[int, bytes]:
-    """The end of the pod, then the rest of the answer.
+def _shared_piece(rules: Rules, brief: bool, lineage: Lineage) -> tuple[int, bytes]:
+    """The size of the pod's shared fields, and those fields followed by the rest of the answer.
 
     The pod is not sent as two fields to be merged, since some decoders keep only the last.
     """
@@ -65,70 +110,31 @@ def _shared_piece(store: Store, lineage: Lineage, brief: bool) -> tuple[int, byt
         canonical_service=lineage.canonical_service,
         canonical_revision=lineage.canonical_revision,
         incomplete=lineage.end is not WalkEnd.COMPLETE,
-        cluster=store.name,
+        cluster=lineage.cluster,
         **enums,
     )
     if not brief:
         pod.service_account = template.service_account
         pod.host_network = template.host_network
-        pod.labels.update(dict(store.rules.expose.labels.select(template.labels)))
+        pod.labels.update(dict(rules.expose.labels.select(template.labels)))
         rest.root.CopyFrom(object_ref(lineage.root))
         rest.chain.extend(map(object_ref, lineage.chain))
     encoded_pod = pod.SerializeToString(deterministic=True)
     return len(encoded_pod), encoded_pod + rest.SerializeToString()
 
 
-def _own_pod(store: Store, entry: Entry, brief: bool) -> pb.Pod:
-    pod = entry.pod
-    if brief:
-        return pb.Pod(name=pod.name, uid=pod.uid)
-    state: Any = entry.state
-    message = pb.Pod(
-        name=pod.name,
-        uid=pod.uid,
-        addresses=pod.ips + pod.secondary_ips,
-        node=pod.placement.node,
-        state=state,
-    )
-    if start := pod.started or pod.created:
-        message.start_time.seconds = start
-    if pod.annotations:
-        message.annotations.update(dict(store.rules.expose.annotations.select(pod.annotations)))
-    if isfinite(end := pod.finished_at or entry.times.running_until) and end:
-        message.end_time.FromMilliseconds(int(end * 1000))
-    return message
-
-
-def _particulars(
-    answer: Answer, store: Store, entry: Entry, lineage: Lineage, owner_kind: str
-) -> pb.Answer:
+def _particulars(answer: Answer, lineage: Lineage) -> pb.Answer:
+    """The fields that few answers have."""
     message = pb.Answer(
-        ended=entry.ended, stale=answer.stale, unsearched_clusters=answer.unsearched
+        ended=answer.ended, stale=answer.stale, unsearched_clusters=answer.unsearched
     )
     if answer.container:
-        message.container.name, message.container.image = answer.container[:2]
-    if owner_kind:
-        if owner := nearest_owner(store, lineage, owner_kind):
-            message.owner_outcome = pb.OWNER_OUTCOME_FOUND
-            message.owner.CopyFrom(object_ref(owner))
-        elif lineage.end in (WalkEnd.COMPLETE, WalkEnd.CYCLE):
-            message.owner_outcome = pb.OWNER_OUTCOME_NONE
-        else:
-            message.owner_outcome = pb.OWNER_OUTCOME_UNKNOWN
-    return message
-
-
-def _podless(answer: Answer) -> pb.Answer:
-    enums: dict[str, Any] = {"outcome": answer.outcome, "miss_reason": answer.miss}
-    message = pb.Answer(
-        detail=answer.detail,
-        stale=answer.stale,
-        cluster=answer.store.name if answer.store else "",
-        unsearched_clusters=answer.unsearched,
-        candidates=[as_message(each, brief=True) for each in answer.candidates[:_MAX_CANDIDATES]],
-        **enums,
-    )
-    if answer.holder:
-        holder = message.node if answer.outcome is Outcome.NODE else message.service
-        holder.CopyFrom(object_ref(answer.holder))
+        message.container.name = answer.container.name
+        message.container.image = answer.container.image
+    if answer.owner:
+        message.owner_outcome = pb.OWNER_OUTCOME_FOUND
+        message.owner.CopyFrom(object_ref(answer.owner))
+    elif answer.owner_sought:
+        whole = lineage.end in (WalkEnd.COMPLETE, WalkEnd.CYCLE)
+        message.owner_outcome = pb.OWNER_OUTCOME_NONE if whole else pb.OWNER_OUTCOME_UNKNOWN
     return message

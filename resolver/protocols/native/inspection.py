@@ -5,25 +5,23 @@ from collections.abc import AsyncGenerator, Iterator
 from math import isfinite
 from typing import Any
 
-from resolver.core.answer import Answer, Outcome
+from resolver.core.answer import Outcome
 from resolver.core.audit import Audit, Finding
 from resolver.core.explain import other_claims, retrace
+from resolver.core.lookup import answer_for
 from resolver.core.resolver import Resolver
-from resolver.core.store import Store
-from resolver.core.time.claims import Claim
+from resolver.core.store.reader import Store
+from resolver.core.time.claims import Basis, Claim
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method, Subscription, Unary
-from resolver.protocols.native.answers import as_message, object_ref
-from resolver.protocols.native.lookups import (
-    SERVICE_PATH,
-    parse_request,
-    require_cluster,
-    require_fit,
-    seconds_of,
-)
+from resolver.protocols.native.answers import AnswerEncoder, object_ref
+from resolver.protocols.native.lookups import seconds_of
+from resolver.protocols.requests import SERVICE_PATH, parse_request, require_cluster, require_fit
+from resolver.runtime.clock import Clock
 from resolver.v1 import resolver_pb2 as pb
 
 _MAX_HOLDERS = 100
+_MAX_GAPS = 100
 _WORK_PER_TURN = 300
 
 
@@ -31,18 +29,19 @@ def methods(backend: Backend) -> list[Method]:
     resolver = backend.resolver
 
     def explain_bytes(raw: bytes) -> bytes:
-        reply = explain(resolver, parse_request(pb.ExplainRequest, raw)).SerializeToString()
+        request = parse_request(pb.ExplainRequest, raw)
+        reply = explain(resolver, request, backend.clock).SerializeToString()
         require_fit(len(reply), "use Resolve")
         return reply
 
-    # An audit holds a view of the whole cluster, so they take turns.
+    # An audit holds a view of the whole cluster, so only one runs at a time.
     turn = asyncio.Lock()
 
     async def audit_bytes(raw: bytes) -> AsyncGenerator[bytes, None]:
         request, replies = parse_request(pb.AuditRequest, raw), []
         async with turn:
             for response in audit(resolver, request):
-                if response.findings:
+                if response.findings or response.scopes:
                     replies.append(response.SerializeToString())
                 await backend.pacer.pause()
         for reply in replies:
@@ -54,25 +53,27 @@ def methods(backend: Backend) -> list[Method]:
     ]
 
 
-def explain(resolver: Resolver, request: pb.ExplainRequest) -> pb.ExplainResponse:
-    answer = resolver.resolve(request.key, seconds_of(request.at), request.cluster)
-    response = pb.ExplainResponse(answer=as_message(answer))
-    if answer.store and answer.entry:
-        for dependent, turns in retrace(answer.store, answer.entry):
+def explain(resolver: Resolver, request: pb.ExplainRequest, clock: Clock) -> pb.ExplainResponse:
+    answer = resolver.resolve(request.key, clock.when(seconds_of(request.at)), request.cluster)
+    response = pb.ExplainResponse(answer=AnswerEncoder(resolver.rules, brief=False).message(answer))
+    if answer.pod:
+        for dependent, decisions in retrace(resolver.stores[answer.cluster], answer.pod):
             step = response.steps.add(object=object_ref(dependent))
-            for owner, controller, followed, reason in turns:
+            for owner, controller, followed, reason in decisions:
                 step.references.add(
                     owner=object_ref(owner), controller=controller, followed=followed, reason=reason
                 )
     if answer.outcome is not Outcome.INVALID:
-        key = resolver.parse(request.key)
-        claims = [
-            (store, claim)
-            for store in resolver.synced(request.cluster)
-            for claim in other_claims(store, key, answer.entry)
-        ]
-        claims.sort(key=lambda each: (-each[1].since, each[1].entry.pod.uid))
-        response.other_holders.extend(_holder(*each) for each in claims[:_MAX_HOLDERS])
+        key, stores = resolver.parse(request.key), resolver.synced(request.cluster)
+        claims = [(store, each) for store in stores for each in other_claims(store, key, answer)]
+        claims.sort(key=lambda each: (-each[1].start.by, each[1].holder.uid))
+        brief = AnswerEncoder(resolver.rules, brief=True)
+        for store, claim in claims[:_MAX_HOLDERS]:
+            other = answer_for(store, claim, key)._replace(container=None)
+            response.other_holders.append(_holder(brief.message(other), claim))
+        for store in stores:
+            for _, since, until in store.gaps()[-_MAX_GAPS:]:
+                _set_times(response.unobserved.add(cluster=store.name), since, until)
     return response
 
 
@@ -89,18 +90,31 @@ def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResp
                 if (work := work + 1) % _WORK_PER_TURN == 0:
                     yield response
                     response = pb.AuditResponse()
+    for store in resolver.synced(request.cluster):
+        namespaces, stale = store.status.namespaces, store.status.stale
+        response.scopes.add(
+            cluster=store.name,
+            namespaces=namespaces,
+            stale_namespaces=[each for each in namespaces if each in stale],
+            pods=len(store.pods(deleted=False)),
+        )
     yield response
 
 
-def _holder(store: Store, claim: Claim) -> pb.ExplainResponse.Holder:
-    entry = claim.entry
-    state: Any = entry.state
-    answer = as_message(Answer(Outcome.POD, store, entry, store.lineage(entry)), brief=True)
-    holder = pb.ExplainResponse.Holder(answer=answer, state=state, secondary=claim.secondary)
-    for field, seconds in ((holder.since, claim.since), (holder.until, claim.until)):
+def _holder(answer: pb.Answer, claim: Claim) -> pb.ExplainResponse.Holder:
+    state: Any = claim.state
+    secondary = claim.basis is Basis.SECONDARY_ADDRESS
+    holder = pb.ExplainResponse.Holder(answer=answer, state=state, secondary=secondary)
+    _set_times(holder, claim.start.by, claim.end.after)
+    return holder
+
+
+def _set_times(
+    message: pb.ExplainResponse.Holder | pb.ExplainResponse.Gap, since: float, until: float
+) -> None:
+    for field, seconds in ((message.since, since), (message.until, until)):
         if isfinite(seconds) and seconds > 0:
             field.FromMilliseconds(int(seconds * 1000))
-    return holder
 
 
 def _finding(store: Store, finding: Finding) -> pb.Finding:

@@ -1,47 +1,27 @@
 """resolver.v1's lookups: Resolve, BatchResolve and StreamResolve."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, cast
 
-from google.protobuf.message import DecodeError, Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from resolver.core.keys import MAX_KEY_LENGTH
-from resolver.core.resolver import Resolver
+from resolver.core.keys import MAX_BATCH_KEYS, MAX_KEY_LENGTH
 from resolver.protocols.backend import Backend
-from resolver.protocols.handlers import (
-    MAX_MESSAGE_BYTES,
-    Exchange,
-    Method,
-    RefusalError,
-    Reply,
-    Unary,
-)
-from resolver.protocols.native.answers import Encoded, encode
+from resolver.protocols.handlers import Exchange, Method, RefusalError, Reply, Unary
+from resolver.protocols.native.answers import AnswerEncoder, Encoded
+from resolver.protocols.requests import SERVICE_PATH, parse_request, require_fit
 from resolver.protocols.stats import INCOMPLETE
-from resolver.runtime.key_cache import Memo
+from resolver.runtime.caches import AnswerCache
+from resolver.runtime.waiting import Lookup
 from resolver.v1 import resolver_pb2 as pb
-from resolver.wire.status import Code, Reason
+from resolver.wire.status import Code
 
-M = TypeVar("M", bound=Message)
-
-SERVICE_PATH = "/resolver.v1.Resolver/"
-MAX_BATCH_KEYS = 2000
 # A held call keeps its request in memory.
 _MAX_HELD_BYTES_PER_KEY = 2048
 
 Request = pb.ResolveRequest | pb.BatchResolveRequest
-Lookups = Sequence[tuple[str, float | None]]
-
-
-def parse_request(message_type: type[M], raw: bytes) -> M:
-    try:
-        return message_type.FromString(raw)
-    except DecodeError:
-        name = message_type.DESCRIPTOR.name
-        raise RefusalError(Code.INVALID_ARGUMENT, f"the request is not a valid {name}") from None
+Times = Sequence[float | None]
 
 
 def seconds_of(time: Timestamp) -> float | None:
@@ -49,29 +29,18 @@ def seconds_of(time: Timestamp) -> float | None:
     return time.seconds + time.nanos / 1e9 or None
 
 
-def require_fit(size: int, advice: str) -> None:
-    if size > MAX_MESSAGE_BYTES:
-        problem = f"the reply would be {size} bytes, over gRPC's limit of {MAX_MESSAGE_BYTES}"
-        raise RefusalError(Code.RESOURCE_EXHAUSTED, f"{problem}; {advice}", Reason.REPLY_TOO_LARGE)
-
-
-def require_cluster(resolver: Resolver, cluster: str) -> None:
-    """For a stream, which has no single answer to mark as invalid."""
-    resolver.require_ready(cluster)
-    if cluster and cluster not in resolver.stores:
-        raise RefusalError(Code.INVALID_ARGUMENT, "no cluster has that name")
-
-
 class Native:
+    """Answers from encoded answers that it keeps. However much a batch needs that is not kept,
+    it never holds the event loop for long.
+    """
+
     def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._resolver = resolver = backend.resolver
-        self._waiters = backend.waiters
         self._tallies = backend.stats.lookups("native")
-        self.memos: tuple[Memo[Encoded], Memo[Encoded]] = (
-            Memo(resolver, partial(encode, brief=False)),
-            Memo(resolver, partial(encode, brief=True)),
-        )
-        """Indexed by `brief`."""
+        # Both lists are indexed by a request's `brief`.
+        self._encoders = [AnswerEncoder(resolver.rules, brief=each) for each in (False, True)]
+        self._caches = [AnswerCache(resolver, encoder.encode) for encoder in self._encoders]
 
     def methods(self) -> list[Method]:
         return [
@@ -83,52 +52,79 @@ class Native:
 
     def resolve(self, raw: bytes) -> Reply:
         request = parse_request(pb.ResolveRequest, raw)
-        if _has_options(request):
-            return self._with_options(request, [(request.key, seconds_of(request.at))], len(raw))
-        tally, head, tail = self.memos[request.brief][request.key]
+        if request.HasField("at") or _has_options(request):
+            return self._with_options(request, [request.key], [seconds_of(request.at)], len(raw))
+        tally, head, tail = self._caches[request.brief][request.key]
         self._tallies[tally] += 1
         return head + tail
 
     def resolve_batch(self, raw: bytes) -> Reply:
         request = parse_request(pb.BatchResolveRequest, raw)
-        keys, times = request.keys, request.key_times
-        if len(keys) > MAX_BATCH_KEYS:
-            problem = f"the batch has {len(keys)} keys, over the limit of {MAX_BATCH_KEYS}"
+        count, key_times = len(request.keys), request.key_times
+        if count > MAX_BATCH_KEYS:
+            problem = f"the batch has {count} keys, over the limit of {MAX_BATCH_KEYS}"
             raise RefusalError(Code.INVALID_ARGUMENT, problem)
-        if times and len(times) != len(keys):
-            problem = f"key_times has {len(times)} entries for {len(keys)} keys"
+        if key_times and len(key_times) != count:
+            problem = f"key_times has {len(key_times)} entries for {count} keys"
             raise RefusalError(Code.INVALID_ARGUMENT, problem)
         self._resolver.require_ready(request.cluster)
-        if not (times or _has_options(request)):
-            return self._join(map(self.memos[request.brief].__getitem__, keys[:]))
-        at = seconds_of(request.at)
-        key_times = [seconds_of(each) or at for each in times] or [at] * len(keys)
-        return self._with_options(request, list(zip(keys, key_times, strict=True)), len(raw))
+        keys, at = request.keys[:], seconds_of(request.at)
+        times = [t.seconds + t.nanos / 1e9 or at for t in key_times[:]] or [at] * count
+        if _has_options(request):
+            return self._with_options(request, keys, times, len(raw))
+        cache, now = self._caches[request.brief], self._backend.clock.now()
+        if at or key_times:
+            answers = [
+                cache.get_at(key, time, now) if time else cache.get(key)
+                for key, time in zip(keys, times, strict=True)
+            ]
+        else:
+            answers = list(map(cache.get, keys))
+        if all(answers):
+            return self._join(cast("list[Encoded]", answers))
+        return self._fill(request, keys, times, answers)
 
-    def _with_options(self, request: Request, lookups: Lookups, size: int) -> Reply:
+    def _with_options(self, request: Request, keys: list[str], times: Times, size: int) -> Reply:
         wait = request.wait.seconds + request.wait.nanos / 1e9
         if wait < 0:
             raise RefusalError(Code.INVALID_ARGUMENT, "wait is negative")
         if max(len(request.owner_kind), len(request.cluster)) > MAX_KEY_LENGTH:
             problem = f"owner_kind and cluster have at most {MAX_KEY_LENGTH} characters"
             raise RefusalError(Code.INVALID_ARGUMENT, problem)
-        if wait and size <= _MAX_HELD_BYTES_PER_KEY * len(lookups):
-            return self._after_wait(request, lookups, wait)
-        return self._answer(request, lookups)
+        if wait and size <= _MAX_HELD_BYTES_PER_KEY * len(keys):
+            return self._after_wait(request, keys, times, wait)
+        if len(keys) == 1:
+            return self._join([self._answer(request, keys[0], times[0])])
+        return self._fill(request, keys, times, [None] * len(keys))
 
-    async def _after_wait(self, request: Request, lookups: Lookups, wait: float) -> bytes:
-        await self._waiters.settle(lookups, wait, request.cluster)
-        return self._answer(request, lookups)
+    async def _after_wait(
+        self, request: Request, keys: list[str], times: Times, wait: float
+    ) -> bytes:
+        lookups = [Lookup(key, at, request.cluster) for key, at in zip(keys, times, strict=True)]
+        await self._backend.waiters.settle(lookups, wait)
+        return await self._fill(request, keys, times, [None] * len(keys))
 
-    def _answer(self, request: Request, lookups: Lookups) -> bytes:
-        resolve, memo = self._resolver.resolve, self.memos[request.brief]
-        cluster, brief, owner_kind = request.cluster, request.brief, request.owner_kind.strip()
-        return self._join(
-            encode(resolve(key, at, cluster), brief, owner_kind)
-            if at or cluster or owner_kind
-            else memo[key]
-            for key, at in lookups
-        )
+    async def _fill(
+        self, request: Request, keys: list[str], times: Times, answers: list[Encoded | None]
+    ) -> bytes:
+        """Looks up the keys that have no answer yet, and makes the reply."""
+        pacer, cache = self._backend.pacer, self._caches[request.brief]
+        simple = not (request.cluster or request.owner_kind)
+        for index, answer in enumerate(answers):
+            if answer is None:
+                if pacer.is_due():
+                    await pacer.next_round()
+                key, at = keys[index], times[index]
+                answers[index] = cache[key] if simple and not at else self._answer(request, key, at)
+        return self._join(cast("list[Encoded]", answers))
+
+    def _answer(self, request: Request, key: str, at: float | None) -> Encoded:
+        clock, owner_kind = self._backend.clock, request.owner_kind.strip()
+        if not (request.cluster or owner_kind):
+            cache = self._caches[request.brief]
+            return cache.at(key, at, clock.now()) if at else cache[key]
+        answer = self._resolver.resolve(key, clock.when(at), request.cluster)
+        return self._encoders[request.brief].encode(self._resolver.with_owner(answer, owner_kind))
 
     def _join(self, answers: Iterable[Encoded]) -> bytes:
         pieces: list[Any] = list(chain.from_iterable(answers))
@@ -141,6 +137,4 @@ class Native:
 
 
 def _has_options(request: Request) -> bool:
-    return bool(
-        request.HasField("at") or request.HasField("wait") or request.cluster or request.owner_kind
-    )
+    return bool(request.HasField("wait") or request.cluster or request.owner_kind)

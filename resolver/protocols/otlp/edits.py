@@ -1,15 +1,12 @@
 """Works out each resource's edit once: a sender repeats its resource, byte for byte, for life."""
 
-from collections.abc import Iterable
-from operator import attrgetter
-from typing import Any
-
-from cachetools import RRCache
-
-from resolver.core.records import NAMESPACE, NODE, Container
-from resolver.core.resolver import Resolver
-from resolver.core.store import Store
+from resolver.core.answer import Answer
+from resolver.core.events import CoverageChanged, Event, NamespaceChanged, NodeChanged, Reset
+from resolver.core.key_cache import KeyCache
+from resolver.core.records import NAMESPACE, NODE, Container, Kind
+from resolver.core.time.window import MAX_CLOCK_SKEW
 from resolver.core.walk import Lineage
+from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.attributes import (
     Attributes,
     listed_attributes,
@@ -17,111 +14,135 @@ from resolver.protocols.otlp.attributes import (
     shared_attributes,
     withheld,
 )
-from resolver.protocols.otlp.matching import Match, Search, Sent
-from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Plan, Request
+from resolver.protocols.otlp.matching import Search, Sent
+from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Edit, Request
+from resolver.protocols.otlp.times import TimeRange
 from resolver.protocols.stats import tally_of
-from resolver.runtime.key_cache import Memo
+from resolver.runtime.caches import SiblingCache
 
 MAX_KEPT_BYTES = 48 * 1024 * 1024
-_MAX_PLAN_BYTES = MAX_KEPT_BYTES // 64
-_PLAN_OVERHEAD = 700
+_MAX_EDIT_BYTES = MAX_KEPT_BYTES // 64
+_EDIT_OVERHEAD = 900
+_BYTES_BETWEEN_PAUSES = 256 * 1024
 
-Conditions = list[tuple[dict[Any, Any], object, object]]
+_Name = tuple[type[Request], str, bytes]
+"""An encoding, a connection's address or "", and a resource in that encoding."""
+_Variants = dict[tuple[type[Request], Container | None], tuple[list[str], bytes]]
+"""By encoding and container: the attributes that were left out, and the encoding of the rest."""
 
 
-class Planner:
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
-        self._versions = Memo(resolver, lambda _: object())
-        """A new object for a key whenever its answer may have changed."""
-        # Senders take turns, so with too many of them the least recently used would be the next.
-        self._kept: RRCache[object, Plan] = RRCache(MAX_KEPT_BYTES, getsizeof=attrgetter("weight"))
+class Editor:
+    """Gives each resource the edit that a fresh search would, as a rule without searching.
 
-    def plans(self, request: Request, peer: str) -> Iterable[Plan]:
-        kept, encoding = self._kept, type(request)
-        for resource in request.resources:
-            try:
-                plan = kept[encoding, peer, resource]
-            except KeyError:
-                pass
-            else:
-                for mapping, key, value in plan.conditions:
-                    if mapping.get(key) is not value:
-                        break
-                else:
-                    yield plan
-                    continue
-            plan = self._plan(encoding, resource, peer)
-            if plan.weight <= _MAX_PLAN_BYTES:
-                kept[encoding, peer, resource] = plan
-            yield plan
+    It reads the records' times only if some resource is matched by a reusable key.
+    """
 
-    def _plan(self, encoding: type[Request], resource: bytes, peer: str) -> Plan:
+    def __init__(self, backend: Backend, pacer: ExportPacer, max_growth: int) -> None:
+        self._resolver = backend.resolver
+        self._clock = backend.clock
+        self._pacer = pacer
+        self._max_growth = max_growth
+        self._kept: KeyCache[_Name, Edit] = KeyCache(MAX_KEPT_BYTES)
+        self._siblings: SiblingCache[_Variants] = SiblingCache(lambda _: {})
+        backend.resolver.subscribe(self._follow)
+
+    async def edits(self, request: Request, peer: str, arrival: float) -> list[Edit] | None:
+        """One edit for each resource, or None if together they would add too much."""
+        kept, encoding, edits = self._kept, type(request), []
+        ranges: list[TimeRange] = []
+        first = last = arrival
+        times_read, growth, weight = False, 0, 0
+        latest = arrival + MAX_CLOCK_SKEW
+        for index, resource in enumerate(request.resources):
+            name = (encoding, peer, resource)
+            edit = kept.get(name) or self._search(name, (arrival, arrival))
+            if edit.timed:
+                if not times_read:
+                    # Nearly always one holder has had its key for all of the request's records.
+                    (first, last), times_read = await request.time_range(arrival), True
+                if not (edit.since <= first and last < edit.until and last <= latest):
+                    ranges = ranges or await request.time_ranges(arrival)
+                    start, end = ranges[index]
+                    if not (edit.since <= start and end < edit.until and end <= latest):
+                        edit = self._search(name, ranges[index])
+            if (growth := growth + len(edit.own) + len(edit.shared)) > self._max_growth:
+                return None
+            edits.append(edit)
+            if (weight := weight + edit.weight) > _BYTES_BETWEEN_PAUSES:
+                weight = 0
+                await self._pacer.pause()
+        return edits
+
+    def _search(self, name: _Name, made: TimeRange) -> Edit:
+        encoding, peer, resource = name
+        self._resolver.require_ready()
         sent = encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
-        search = Search(self._resolver, sent)
+        search = Search(self._resolver, sent, made, self._clock.now())
         match = search.match(peer)
-        versions = self._versions
-        conditions: Conditions = [(versions, key, versions[key]) for key in search.keys]
-        kept, own, shared, weight = None, b"", b"", _PLAN_OVERHEAD + len(resource)
-        if match.found:
-            own, shared, fresh, replaced = _additions(encoding, match, sent, conditions)
+        kept, own, shared, weight = None, b"", b"", _EDIT_OVERHEAD + len(resource)
+        if match.found and (answer := match.answer) and answer.lineage:
+            own_part = self._own_attributes(answer, sent, search.keys)
+            shared_part = shared_attributes(self._resolver.rules, answer.lineage, match.container)
+            left_out = shared_part.keys() & (withheld(shared_part, sent) | own_part.keys())
+            shared, is_new = self._shared_piece(
+                encoding, answer.lineage, match.container, shared_part, left_out
+            )
+            replaced = (own_part.keys() | (shared_part.keys() - left_out)) & sent.keys()
             kept = encoding.without(resource, replaced) if replaced else None
-            weight += len(kept or b"") + len(own) + len(shared) * fresh
-        return Plan(
-            kept,
-            own,
-            shared,
-            tuple(conditions),
-            tuple([(search.cluster, key) for key in search.awaited]),
-            match.result,
-            tally_of(match.answer) if match.answer else 0,
-            weight,
-        )
+            own = encoding.encode(own_part)
+            weight += len(kept or b"") + len(own) + (len(shared) if is_new else 0)
+        tally = tally_of(match.answer) if match.answer else 0
+        times = search.timed, search.since, search.until
+        edit = Edit(kept, own, shared, *times, tuple(search.awaited), match.result, tally, weight)
+        if weight <= _MAX_EDIT_BYTES and edit.since < edit.until:
+            self._kept.keep(name, edit, search.keys, weight)
+        return edit
+
+    def _own_attributes(self, answer: Answer, sent: Sent, keys: list[str]) -> Attributes:
+        """Of the pod, its namespace and its node. `keys` gets what they were read from."""
+        pod, rules, store = answer.pod, self._resolver.rules, self._resolver.stores[answer.cluster]
+        assert pod is not None
+        attributes = own_attributes(rules, pod)
+        for kind, name in ((NAMESPACE, pod.template.namespace), (NODE, pod.placement.node)):
+            if rules.telemetry[kind[1].lower()]:
+                keys.append(_key_of(kind, name))
+                if resource := store.named(kind, name):
+                    attributes |= listed_attributes(resource)
+        for key in withheld(attributes, sent):
+            del attributes[key]
+        return attributes
+
+    def _shared_piece(
+        self,
+        encoding: type[Request],
+        lineage: Lineage,
+        container: Container | None,
+        attributes: Attributes,
+        left_out: set[str],
+    ) -> tuple[bytes, bool]:
+        """The encoded attributes, and whether no sibling had them yet.
+
+        Siblings send alike, but a sender could invent thousands of variants, so one is kept.
+        """
+        variants, omitted = self._siblings[lineage], sorted(left_out)
+        latest = variants.get((encoding, container))
+        if latest is not None and latest[0] == omitted:
+            return latest[1], False
+        piece = encoding.encode({k: v for k, v in attributes.items() if k not in left_out})
+        variants[encoding, container] = omitted, piece
+        return piece, True
+
+    def _follow(self, event: Event) -> None:
+        self._kept.drop(event.keys)
+        if isinstance(event, NodeChanged):
+            self._kept.drop([_key_of(NODE, event.name)])
+        elif isinstance(event, NamespaceChanged):
+            self._kept.drop([_key_of(NAMESPACE, event.name)])
+        elif isinstance(event, Reset | CoverageChanged):
+            self._kept.clear()
 
 
-def _additions(
-    encoding: type[Request], match: Match, sent: Sent, conditions: Conditions
-) -> tuple[bytes, bytes, bool, set[str]]:
-    """The pod's own piece, its siblings' piece, whether that is new, and the keys to replace."""
-    assert match.answer
-    _, store, entry, lineage = match.answer[:4]
-    assert store and entry and lineage
-    own = own_attributes(store.rules, entry.pod)
-    own |= _surroundings(store, lineage.template.namespace, entry.pod.placement.node, conditions)
-    for key in withheld(own, sent):
-        del own[key]
-    shared = shared_attributes(store.rules, lineage, match.container)
-    left_out = shared.keys() & (withheld(shared, sent) | own.keys())
-    for key in left_out:
-        del shared[key]
-    piece, fresh = _shared_piece(encoding, lineage, match.container, shared, left_out)
-    replaced = (own.keys() & sent.keys()) | (shared.keys() & sent.keys())
-    return encoding.encode(own), piece, fresh, replaced
-
-
-def _surroundings(store: Store, namespace: str, node: str, conditions: Conditions) -> Attributes:
-    attributes: Attributes = {}
-    for key in ((NAMESPACE, namespace), (NODE, node)):
-        if store.rules.telemetry[key[0][1].lower()]:
-            # A change to one of these is announced to no one.
-            holder = store.named_resources.get(key)
-            conditions.append((store.named_resources, key, holder))
-            if holder:
-                attributes |= listed_attributes(holder)
-    return attributes
-
-
-def _shared_piece(
-    encoding: type[Request],
-    lineage: Lineage,
-    container: Container | None,
-    attributes: Attributes,
-    left_out: set[str],
-) -> tuple[bytes, bool]:
-    """Keeps the latest variant only: siblings send alike, but a sender could invent thousands."""
-    slot, variant = (encoding, container), sorted(left_out)
-    latest = lineage.derived.get(slot)
-    fresh = latest is None or latest[0] != variant
-    if fresh:
-        lineage.derived[slot] = variant, encoding.encode(attributes)
-    return lineage.derived[slot][1], fresh
+def _key_of(kind: Kind, name: str) -> str:
+    """Stands for a Node or Namespace among the keys that an edit depends on."""
+    return f"{kind[1]} {name}"

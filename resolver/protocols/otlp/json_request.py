@@ -14,7 +14,7 @@ from resolver.protocols.otlp.json_text import ANY, Text, decode
 from resolver.protocols.otlp.json_times import read_range
 from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
-from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Plan, admit_resources, gather
+from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Edit, admit_resources, gather
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
 from resolver.protocols.otlp.times import TimeRange
@@ -79,14 +79,14 @@ class JsonRequest:
         signal, pacer = self._signal, self._pacer
         return [await read_range(signal, [batch], arrival, pacer) for batch in self._batches]
 
-    async def edited(self, plans: Sequence[Plan]) -> bytes:
+    async def edited(self, edits: Sequence[Edit]) -> bytes:
         pieces: list[Text] = [b'{"%b":[' % self._signal.batch_keys[0].encode()]
         comma = b""
-        for batch, (resource_rest, batch_rest), sent, plan in zip(
-            self._batches, self._rests, self.resources, plans, strict=True
+        for batch, (resource_rest, batch_rest), sent, edit in zip(
+            self._batches, self._rests, self.resources, edits, strict=True
         ):
-            if (added := plan.own + plan.shared) and batch != _NULL:
-                kept = (plan.kept or sent)[1:-1].strip()
+            if (added := edit.own + edit.shared) and batch != _NULL:
+                kept = (edit.kept or sent)[1:-1].strip()
                 attributes = kept + added if kept else added[1:]
                 start = b'%b{"resource":{"attributes":[%b]%b}' % (comma, attributes, resource_rest)
                 pieces += start, batch_rest, b"}"

@@ -1,14 +1,16 @@
 """Which pod a resource is about, if its attributes leave no doubt."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
-from resolver.core.answer import Answer, Outcome
+from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.resolver import Resolver
-from resolver.core.store import DEFAULT_RETENTION
-from resolver.runtime.waiting import lacks_owner, may_improve
+from resolver.protocols.otlp.holders import holder_during
+from resolver.protocols.otlp.times import TimeRange
+from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner, may_improve
 
 Sent = Mapping[str, str]
 """A resource's attributes as they came."""
@@ -32,19 +34,15 @@ OWNER_KEYS = {
 }
 """The attributes for the name and UID of each built-in owner."""
 
-# These give each pod a random name, which no later pod will have.
-_RANDOM_NAMERS = (
-    REPLICA_SET,
-    ("apps", "DaemonSet"),
-    ("batch", "Job"),
-    ("", "ReplicationController"),
-)
 UNDECLARED = Container("", "")
 """The sender names a container that the pod does not have."""
 _INVALID = Answer(Outcome.INVALID)
+_UNKNOWN = Answer(Outcome.UNKNOWN)
 
 
 class Match(NamedTuple):
+    """The pod that a resource is about, or why it has none."""
+
     result: str
     """The key that found the pod, or why none did."""
     answer: Answer | None = None
@@ -55,18 +53,34 @@ class Match(NamedTuple):
         return self.result not in ("unknown", "contradicted", "unnamed")
 
 
-class Search:
-    """One resource's lookups. The strongest key decides, and the others may only object."""
+class Awaited(NamedTuple):
+    """A lookup whose answer may soon be better."""
 
-    def __init__(self, resolver: Resolver, sent: Sent) -> None:
+    lookup: Lookup
+    occasion: tuple[str, bool] = ("", False)
+    """The key's last holder, and whether the records may be its own. Each occasion gets a wait."""
+
+
+class Search:
+    """One resource's lookups. The strongest key decides, and the others may only object.
+
+    An address or a reusable name means the pod that held it throughout `made`.
+    """
+
+    def __init__(self, resolver: Resolver, sent: Sent, made: TimeRange, now: float) -> None:
         self._resolver = resolver
         self._sent = sent
+        self._made = made
+        self._now = now
         named = sent.get("k8s.cluster.name", "")
-        self.cluster = named if len(resolver.stores) > 1 and named in resolver.stores else ""
+        self._cluster = named if len(resolver.stores) > 1 and named in resolver.stores else ""
         self.keys: list[str] = []
-        """All that the match depends on."""
-        self.awaited: list[str] = []
-        """Those whose answer may soon be better."""
+        """The indexed keys that the match depends on."""
+        self.awaited: list[Awaited] = []
+        self.timed = False
+        """Whether the match depends on when the records were made."""
+        self.since, self.until = -inf, inf
+        """It holds for any records from `since` up to `until`."""
 
     def match(self, peer: str) -> Match:
         get = self._sent.get
@@ -78,23 +92,23 @@ class Search:
         if container_id:
             return self._by_container(container_id, name_key)
         if name_key:
-            return self._checked("name", self._look_up(name_key))
+            return self._by_reusable_key("name", name_key)
         if address := get("k8s.pod.ip"):
-            return self._checked("address", self._look_up(parse_address(address.strip())))
+            return self._by_reusable_key("address", parse_address(address.strip()))
         if peer and not name:
-            return self._checked("peer", self._look_up(parse_address(peer)))
+            return self._by_reusable_key("peer", parse_address(peer))
         return Match("unnamed")
 
     def _by_uid(self, uid: str, container_id: str) -> Match:
         answer = self._look_up(uid if is_opaque_id(uid) else None)
         if answer.container:
             return Match("contradicted", answer)
-        if answer.entry is None or not container_id:
+        if answer.pod is None or not container_id:
             return self._checked("uid", answer)
         other = self._look_up_container(container_id)
-        if other.entry not in (None, answer.entry):
+        if other.pod not in (None, answer.pod):
             return Match("contradicted", answer)
-        self._expect_no_more_containers(answer.entry.pod, container_id)
+        self._expect_no_more_containers(answer.pod, container_id)
         return self._checked("uid", answer, other.container)
 
     def _by_container(self, container_id: str, name_key: str | None) -> Match:
@@ -103,56 +117,87 @@ class Search:
             return self._checked("container", answer, answer.container)
         # SDKs often report the sandbox's ID, which no pod status has. But the ID may as well be
         # of a pod that is long gone, so only a name that is never used twice can stand in.
-        if name_key and answer.entry is None:
+        if name_key and answer.pod is None:
             named = self._look_up(name_key)
-            chain = named.lineage.chain if named.lineage else ()
-            if named.entry and chain and chain[0].kind in _RANDOM_NAMERS:
-                self._expect_no_more_containers(named.entry.pod, container_id)
+            if named.pod and self._is_never_reused(name_key, named):
+                self._expect_no_more_containers(named.pod, container_id)
                 return self._checked("name", named)
         return Match("unknown", answer)
+
+    def _by_reusable_key(self, result: str, key: str | None) -> Match:
+        present = self._look_up(key)
+        if key is None or present.outcome is Outcome.INVALID or present is _UNKNOWN:
+            return Match("unknown", present)
+        # A key that nobody has claimed, or that only one pod ever can, needs no times.
+        if not self._resolver.has_key(self.keys[-1]) or self._is_never_reused(key, present):
+            return self._checked(result, present)
+        self.timed = True
+        holder = holder_during(self._resolver, key, self._cluster, self._made, self._now)
+        answer, self.since, self.until = holder.answer, holder.since, holder.until
+        # The connection is open now, so its address must also be that pod's now.
+        left = result == "peer" and (present.ended or present.pod != answer.pod)
+        self.awaited = []
+        if lacks_owner(answer) and not left:
+            self.awaited = [Awaited(Lookup(key, max(answer.since, self._made[0]), self._cluster))]
+        elif (answer.miss or holder.outside or left) and self._made[1] > self._now - MAX_WAIT:
+            self._await_holder(key, present, answer)
+        if answer.key_stale or left:
+            return Match("unknown", _UNKNOWN)
+        return self._checked(result, answer)
+
+    def _await_holder(self, key: str, present: Answer, answer: Answer) -> None:
+        occasion = (present.pod.uid if present.pod else "", answer.pod is not None)
+        if may_improve(present):
+            self.awaited = [Awaited(Lookup(key, None, self._cluster), occasion)]
+        elif answer.miss is Miss.NOT_OBSERVED and not present.key_stale:
+            # A watch that has just broken is as a rule back within moments.
+            self.awaited = [Awaited(Lookup(key, self._made[1], self._cluster), occasion)]
+
+    def _is_never_reused(self, key: str, answer: Answer) -> bool:
+        pod = answer.pod
+        if pod is None or key != pod.key or not pod.has_random_name:
+            return False
+        return self._resolver.stores[answer.cluster].sole_claimant(key) is not None
 
     def _expect_no_more_containers(self, pod: Pod, container_id: str) -> None:
         """Once every container has an ID, one that misses is taken to be the sandbox's."""
         if len(set(pod.container_names)) >= len(pod.template.containers):
-            self.awaited = [key for key in self.awaited if not container_id.endswith(key)]
+            self.awaited = [e for e in self.awaited if not container_id.endswith(e.lookup.key)]
 
     def _look_up_container(self, container_id: str) -> Answer:
         bare = container_id.rpartition("://")[2]
         return self._look_up(bare if is_opaque_id(bare) else None)
 
     def _look_up(self, key: str | None) -> Answer:
+        """The key's present answer."""
         if key is None:
             return _INVALID
-        self.keys.append(key)
-        if self.cluster and not self._resolver.stores[self.cluster].ready:
+        if self._cluster and not self._resolver.stores[self._cluster].status.ready:
             # One cluster that is out of reach must not hold up a batch from many.
-            return Answer(Outcome.UNKNOWN)
-        answer = self._resolver.resolve(key, None, self.cluster)
-        if is_awaited(key, answer):
-            self.awaited.append(key)
+            return _UNKNOWN
+        answer = self._resolver.resolve(key, None, self._cluster)
+        invalid = answer.outcome is Outcome.INVALID
+        self.keys.append(key if invalid else self._resolver.parse(key).text)
+        if is_awaited(lookup := Lookup(key, None, self._cluster), answer):
+            self.awaited.append(Awaited(lookup))
         return answer
 
     def _checked(self, result: str, answer: Answer, container: Container | None = None) -> Match:
-        reusable = result not in ("uid", "container")
-        if answer.entry is None or (reusable and answer.unsearched):
+        by_id = result in ("uid", "container")
+        if (pod := answer.pod) is None or (answer.unsearched and not by_id):
             return Match("unknown", answer)
-        pod = answer.entry.pod
-        if result in ("address", "peer"):
-            if _ended_too_long_ago(answer, 0 if result == "peer" else DEFAULT_RETENTION):
-                return Match("unknown", answer)
-            if self._is_from_elsewhere(answer):
-                return Match("contradicted", answer)
-        if self._contradicts(pod, reusable):
+        from_elsewhere = result in ("address", "peer") and self._is_from_elsewhere(answer)
+        if from_elsewhere or self._contradicts(pod, by_id):
             return Match("contradicted", answer)
         if container is None and (name := self._sent.get("k8s.container.name")):
             declared = (each for each in pod.template.containers if each.name == name)
             container = next(declared, UNDECLARED)
         return Match(result, answer, container)
 
-    def _contradicts(self, pod: Pod, reusable: bool) -> bool:
+    def _contradicts(self, pod: Pod, by_id: bool) -> bool:
         """`k8s.pod.ip` has no say: forwarders fill it in with whatever address they saw."""
         facts = [("k8s.namespace.name", pod.template.namespace), ("k8s.pod.name", pod.name)]
-        if reusable and pod.placement.node:
+        if not by_id and pod.placement.node:
             facts.append(("k8s.node.name", pod.placement.node))
         return any((self._sent.get(key) or fact) != fact for key, fact in facts)
 
@@ -167,16 +212,11 @@ class Search:
         return any((self._sent.get(key) or fact) != fact for key, fact in facts.items())
 
 
-def _ended_too_long_ago(answer: Answer, seconds: float) -> bool:
-    """A finished pod keeps its address in its status for as long as it exists."""
-    store, entry = answer.store, answer.entry
-    if store is None or entry is None or not entry.ended:
-        return False
-    return store.clock() - entry.times.running_until >= seconds
-
-
-def is_awaited(key: str, answer: Answer) -> bool:
-    """An ended pod may pass its name and address on to a new pod, but never an ID."""
-    if answer.entry is not None and form_of(key) is Form.UNIQUE_ID:
+def is_awaited(lookup: Lookup, answer: Answer) -> bool:
+    """An ended pod may pass its name and address on, but not its IDs, its past or a random name."""
+    if (pod := answer.pod) is None:
+        return may_improve(answer)
+    settled = lookup.at is not None or form_of(lookup.key) is Form.UNIQUE_ID
+    if settled or (lookup.key == pod.key and pod.has_random_name):
         return lacks_owner(answer)
     return may_improve(answer)

@@ -15,7 +15,7 @@ from resolver.protocols.otlp.protobuf_times import read_large_range, read_range
 from resolver.protocols.otlp.requests import (
     MAX_ATTRIBUTES,
     UNREAD,
-    Plan,
+    Edit,
     admit_resources,
     gather,
 )
@@ -43,11 +43,11 @@ class _Run:
         self._resources = [batch.resource for batch in self.message.batches[:]]
         return [resource.SerializeToString() for resource in self._resources]
 
-    def edited(self, plans: Sequence[Plan]) -> list[bytes | memoryview]:
-        for resource, plan in zip(self._resources, plans, strict=True):
-            if plan.kept is not None:
-                resource.ParseFromString(plan.kept + plan.own + plan.shared)
-            elif added := plan.own + plan.shared:
+    def edited(self, edits: Sequence[Edit]) -> list[bytes | memoryview]:
+        for resource, edit in zip(self._resources, edits, strict=True):
+            if edit.kept is not None:
+                resource.ParseFromString(edit.kept + edit.own + edit.shared)
+            elif added := edit.own + edit.shared:
                 resource.MergeFromString(added)
         return [self.message.SerializeToString()]
 
@@ -81,11 +81,11 @@ class _LargeBatch:
     def resources(self) -> list[bytes]:
         return [bytes(self._resource)]
 
-    def edited(self, plans: Sequence[Plan]) -> list[bytes | memoryview]:
-        (plan,) = plans
-        if not (added := plan.own + plan.shared):
+    def edited(self, edits: Sequence[Edit]) -> list[bytes | memoryview]:
+        (edit,) = edits
+        if not (added := edit.own + edit.shared):
             return [self.field.whole]
-        kept = bytes(self._resource) if plan.kept is None else plan.kept
+        kept = bytes(self._resource) if edit.kept is None else edit.kept
         fields = [delimited(_RESOURCE, kept + added), *self._rest]
         return [tag(_BATCH), varint(sum(map(len, fields))), *fields]
 
@@ -158,14 +158,14 @@ class ProtobufRequest:
     async def _large_range(self, batch: _LargeBatch, arrival: float) -> TimeRange:
         return await read_large_range(self._signal, batch.field, arrival, self._pacer)
 
-    async def edited(self, plans: Sequence[Plan]) -> bytes:
+    async def edited(self, edits: Sequence[Edit]) -> bytes:
         pieces: list[bytes | memoryview] = []
         done = 0
         # Each part is dropped once it is written, which saves a copy of the request.
         self._parts.reverse()
         while self._parts:
             part = self._parts.pop()
-            pieces += part.edited(plans[done : done + part.count])
+            pieces += part.edited(edits[done : done + part.count])
             done += part.count
             await self._pacer.pause()
         return b"".join(pieces + self._unknown_fields)

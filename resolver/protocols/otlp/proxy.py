@@ -1,27 +1,26 @@
 """Enriches an export and passes it on. It keeps no queue: upstream's answer is the sender's."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from resolver.core.errors import NotReadyError
 from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
-from resolver.protocols.otlp.edits import Planner
+from resolver.protocols.otlp.edits import Editor
 from resolver.protocols.otlp.json_request import JsonRequest
-from resolver.protocols.otlp.matching import RESULTS
+from resolver.protocols.otlp.matching import RESULTS, Awaited
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
-from resolver.protocols.otlp.requests import Plan, Request
+from resolver.protocols.otlp.requests import Request
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, refusal
-from resolver.protocols.otlp.wait_budget import Lookup, Patience
+from resolver.protocols.otlp.wait_budget import WaitBudget
 
 Headers = Sequence[tuple[str, str]]
 
 CALL_BYTES = 16 * 1024
 """What an open call costs beyond its bytes, so that tiny requests are bounded too."""
 
-_WEIGHT_PER_TURN = 256 * 1024
 _OUTCOMES = (
     *("forwarded", "forwarded_unenriched", "upstream_retryable", "upstream_permanent"),
     *("malformed", "too_large", "overloaded", "incomplete", "not_ready"),
@@ -37,6 +36,14 @@ class Upstream(Protocol):
         """Returns the response in protobuf, or raises `ExportError`."""
 
     async def close(self) -> None: ...
+
+
+class _Sender(NamedTuple):
+    """What is known of an export besides its content."""
+
+    peer: str
+    arrival: float
+    """It stands for the time of records that have none, however long the export is then held."""
 
 
 class Proxy:
@@ -55,8 +62,9 @@ class Proxy:
         self._resolver = resolver
         self._pacer = ExportPacer(backend.pacer)
         self._upstream = upstream
-        self._planner = Planner(resolver)
-        self._patience = Patience(backend, wait)
+        self._clock = backend.clock
+        self._editor = Editor(backend, self._pacer, max_growth)
+        self._waits = WaitBudget(backend, wait)
         self._max_growth = max_growth
         self.budget = budget = ByteBudget(max_in_flight)
         self._tallies = stats.lookups("otlp")
@@ -80,6 +88,7 @@ class Proxy:
         memory: Reservation,
     ) -> bytes:
         """Returns the response in protobuf. `peer` is "" unless it is to be taken for the pod."""
+        sender = _Sender(peer, self._clock.now())
         try:
             self._resolver.require_ready()
             # The enriched copy is reserved first, so that a refusal comes before the work.
@@ -93,23 +102,23 @@ class Proxy:
                 # The listener still holds the JSON.
                 memory.resize(CALL_BYTES + len(raw) + 2 * len(converted))
                 raw, is_json = converted, False
-            body = await self._enrich_or_wait(signal, raw, is_json, peer, memory)
+            body = await self._enrich_or_wait(signal, raw, is_json, sender, memory)
         except NotReadyError as error:
             raise refusal("not_ready", 503, str(error)) from None
         return await self._forward(signal, raw, body, is_json, headers)
 
     async def _enrich_or_wait(
-        self, signal: Signal, raw: bytes, is_json: bool, peer: str, memory: Reservation
+        self, signal: Signal, raw: bytes, is_json: bool, sender: _Sender, memory: Reservation
     ) -> bytes | None:
         """Leaves `memory` at what the request holds while it is forwarded."""
         without_copy = memory.size - len(raw)
-        body = await self._enrich(signal, raw, is_json, peer, memory, may_wait=True)
+        body = await self._enrich(signal, raw, is_json, sender, memory, may_wait=True)
         while isinstance(body, dict):
             memory.resize(without_copy)
-            await self._patience.hold(body)
+            await self._waits.hold(body)
             memory.resize(without_copy + len(raw))
             await self._pacer.start(len(raw))
-            body = await self._enrich(signal, raw, is_json, peer, memory, may_wait=False)
+            body = await self._enrich(signal, raw, is_json, sender, memory, may_wait=False)
         memory.resize(without_copy if body is None or body is raw else without_copy + len(body))
         return body
 
@@ -139,36 +148,28 @@ class Proxy:
         signal: Signal,
         raw: bytes,
         is_json: bool,
-        peer: str,
+        sender: _Sender,
         memory: Reservation,
         *,
         may_wait: bool,
-    ) -> bytes | dict[Lookup, float] | None:
+    ) -> bytes | dict[Awaited, float] | None:
         """The new request, or the keys to wait for first, or None if it would grow too much.
 
         Nothing that is parsed here outlives the call, so a held batch costs only its bytes.
         """
         encoding: type[Request] = JsonRequest if is_json else ProtobufRequest
         request = await encoding.parse(signal, raw, self._pacer, memory)
-        plans: list[Plan] = []
-        awaited: list[Lookup] = []
-        growth = weight = 0
-        for plan in self._planner.plans(request, peer):
-            growth += len(plan.own) + len(plan.shared)
-            if growth > self._max_growth:
-                return None
-            plans.append(plan)
-            if plan.awaited:
-                awaited += plan.awaited
-                if plan.own:
-                    self._patience.excuse(plan.awaited)
-            if (weight := weight + plan.weight) > _WEIGHT_PER_TURN:
-                weight = 0
-                await self._pacer.pause()
-        if awaited and may_wait and (deadlines := self._patience.worth_waiting(set(awaited))):
-            return deadlines
-        results, tallies = self._results, self._tallies
-        for plan in plans:
-            results[plan.result] += 1
-            tallies[plan.tally] += 1
-        return await request.edited(plans) if growth else raw
+        if (edits := await self._editor.edits(request, sender.peer, sender.arrival)) is None:
+            return None
+        if may_wait and (awaiting := [edit for edit in edits if edit.awaited]):
+            self._waits.exempt({each for edit in awaiting if edit.own for each in edit.awaited})
+            awaited = {each for edit in awaiting for each in edit.awaited}
+            if deadlines := await self._waits.worth_waiting(awaited):
+                return deadlines
+        results, tallies, changed = self._results, self._tallies, False
+        for edit in edits:
+            results[edit.result] += 1
+            tallies[edit.tally] += 1
+            if edit.own or edit.shared:
+                changed = True
+        return await request.edited(edits) if changed else raw

@@ -1,11 +1,11 @@
 """What enrichment needs of an export request, whichever way it is encoded."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.byte_budget import Reservation
-from resolver.protocols.otlp.matching import OPAQUE, Sent
+from resolver.protocols.otlp.matching import OPAQUE, Awaited, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
@@ -21,8 +21,8 @@ UNREAD: Sent = {"k8s.pod.uid": OPAQUE}
 """Stands for a resource that is over those limits. It matches no pod, and so passes unchanged."""
 
 
-class Plan(NamedTuple):
-    """How to edit one resource, and for how long that holds."""
+class Edit(NamedTuple):
+    """How to change one resource. It holds until an event names a key that it was derived from."""
 
     kept: bytes | None
     """The resource without the values that are replaced, where there are any."""
@@ -30,10 +30,11 @@ class Plan(NamedTuple):
     """Encoded attributes to append. Empty if the resource stays as it is."""
     shared: bytes
     """More of them, as one object for all sibling pods."""
-    conditions: tuple[tuple[dict[Any, Any], object, object], ...]
-    """It holds while each of these mappings has, for that key, that very value."""
-    awaited: tuple[tuple[str, str], ...]
-    """The clusters and keys that are worth a wait."""
+    timed: bool
+    """Whether it is only for records that were made from `since` up to `until`."""
+    since: float
+    until: float
+    awaited: tuple[Awaited, ...]
     result: str
     tally: int
     weight: int
@@ -64,8 +65,8 @@ class Request(Protocol):
     async def time_ranges(self, arrival: float) -> list[TimeRange]:
         """The same for each resource, at several times the cost."""
 
-    async def edited(self, plans: Sequence[Plan]) -> bytes:
-        """The request, after one plan for each resource. No other method may follow it."""
+    async def edited(self, edits: Sequence[Edit]) -> bytes:
+        """The request, after one edit for each resource. No other method may follow it."""
 
     @staticmethod
     def read(resource: bytes) -> Sent: ...

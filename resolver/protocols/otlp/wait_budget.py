@@ -1,13 +1,11 @@
 """Holds a batch for a pod that may be brand new, without letting hopeless keys slow every batch."""
 
-import asyncio
-from collections.abc import Callable, Collection
-from time import monotonic
+from collections.abc import Collection
 
 from cachetools import TTLCache
 
 from resolver.protocols.backend import Backend
-from resolver.protocols.otlp.matching import is_awaited
+from resolver.protocols.otlp.matching import Awaited, is_awaited
 
 MAX_REMEMBERED = 20_000
 REMEMBER_FOR = 600.0
@@ -17,78 +15,83 @@ BURST = 10
 SHARE = 0.05
 """After those, the share of the time that such waits may take."""
 
-Lookup = tuple[str, str]
-"""A cluster, or "" for any, and a key."""
+_Turn = tuple[str, str, tuple[str, bool]]
+"""A cluster, a key and an occasion. All lookups that have these in common share one wait."""
 
 
-class Patience:
-    def __init__(
-        self, backend: Backend, wait: float, clock: Callable[[], float] = monotonic
-    ) -> None:
+class WaitBudget:
+    """Gives each key one wait, and limits the time that is spent on waits which find no pod."""
+
+    def __init__(self, backend: Backend, wait: float) -> None:
         self._resolver = backend.resolver
         self._waiters = backend.waiters
+        self._pacer = backend.pacer
         self._wait = wait
-        self._clock = clock
-        self._deadlines: TTLCache[Lookup, float] = TTLCache(MAX_REMEMBERED, REMEMBER_FOR, clock)
-        """Each key gets one wait, which all batches that come meanwhile share."""
-        self._excused: TTLCache[Lookup, bool] = TTLCache(MAX_REMEMBERED, wait + 1, clock)
+        self._clock = clock = backend.clock.monotonic
+        self._deadlines: TTLCache[_Turn, float] = TTLCache(MAX_REMEMBERED, REMEMBER_FOR, clock)
+        self._exempt: TTLCache[_Turn, bool] = TTLCache(MAX_REMEMBERED, wait + 1, clock)
         self._allowance = BURST * wait
         """For how many more seconds batches may be held in vain."""
         self._allowance_at = self._charged_until = clock()
 
-    def excuse(self, lookups: Collection[Lookup]) -> None:
-        """These are of a resource whose pod was found, so their wait is not one for nothing."""
-        self._excused.update(dict.fromkeys(lookups, True))
+    def exempt(self, awaited: Collection[Awaited]) -> None:
+        """These belong to a resource whose pod was found, so waiting for them costs no budget."""
+        self._exempt.update(dict.fromkeys(map(_turn, awaited), True))
 
-    def worth_waiting(self, lookups: Collection[Lookup]) -> dict[Lookup, float]:
-        """The deadline of each key that has not yet had its chance."""
+    async def worth_waiting(self, awaited: Collection[Awaited]) -> dict[Awaited, float]:
+        """The deadline of each lookup whose key has not yet had its wait."""
         if not self._wait:
             return {}
         now, deadlines = self._clock(), {}
         exhausted = self._refill() < self._wait
-        for lookup in lookups:
-            deadline = self._deadlines.get(lookup)
+        for each in awaited:
+            deadline = self._deadlines.get(turn := _turn(each))
             # Senders can invent misses, but not pods.
-            if deadline is None and (not exhausted or self._is_known(lookup)):
-                deadline = self._deadlines[lookup] = now + self._wait
+            if deadline is None and (not exhausted or self._is_about_a_pod(each)):
+                deadline = self._deadlines[turn] = now + self._wait
             if deadline is not None and deadline > now:
-                deadlines[lookup] = deadline
+                deadlines[each] = deadline
                 if len(deadlines) == MAX_KEYS_PER_BATCH:
                     break
+            if self._pacer.is_due():
+                await self._pacer.next_round()
         return deadlines
 
-    async def hold(self, deadlines: dict[Lookup, float]) -> None:
-        start, clusters = self._clock(), {cluster for cluster, _ in deadlines}
+    async def hold(self, deadlines: dict[Awaited, float]) -> None:
+        start = self._clock()
         seconds = max(deadlines.values()) - start
         try:
-            await asyncio.gather(*[self._settle(deadlines, each, seconds) for each in clusters])
+            await self._waiters.settle([each.lookup for each in deadlines], seconds)
         finally:
-            # Also when the sender gives up first, or its waits would cost it nothing.
-            self._account(deadlines, start)
+            # A sender that gives up first is charged too, or its waits would cost it nothing.
+            self._charge(deadlines, start)
 
-    async def _settle(self, lookups: Collection[Lookup], cluster: str, seconds: float) -> None:
-        keys = [(key, None) for each, key in lookups if each == cluster]
-        await self._waiters.settle(keys, seconds, cluster)
-
-    def _account(self, lookups: Collection[Lookup], start: float) -> None:
+    def _charge(self, awaited: Collection[Awaited], start: float) -> None:
         in_vain = False
-        for cluster, key in lookups:
-            answer = self._resolver.resolve(key, None, cluster)
-            in_vain |= not self._is_known((cluster, key))
-            if not is_awaited(key, answer):
-                # The next pod with this name or address gets a wait of its own.
-                self._deadlines.pop((cluster, key), None)
+        for each in awaited:
+            in_vain = in_vain or not self._is_about_a_pod(each)
+            if self._is_known(each) and not is_awaited(
+                each.lookup, self._waiters.resolve(each.lookup)
+            ):
+                # The wait was rewarded, so the key gets another the next time that it needs one.
+                self._deadlines.pop(_turn(each), None)
         if in_vain:
             # Batches that waited side by side pay once, or one busy sender would use it all up.
             since, self._charged_until = max(start, self._charged_until), self._clock()
             self._allowance = max(self._refill() - (self._charged_until - since), 0)
 
-    def _is_known(self, lookup: Lookup) -> bool:
-        cluster, key = lookup
-        return lookup in self._excused or bool(self._resolver.resolve(key, None, cluster).entry)
+    def _is_about_a_pod(self, awaited: Awaited) -> bool:
+        return _turn(awaited) in self._exempt or self._is_known(awaited)
+
+    def _is_known(self, awaited: Awaited) -> bool:
+        return self._resolver.has_key(awaited.lookup.key.lower())
 
     def _refill(self) -> float:
         now = self._clock()
         earned = (now - self._allowance_at) * SHARE
         self._allowance, self._allowance_at = min(self._allowance + earned, BURST * self._wait), now
         return self._allowance
+
+
+def _turn(awaited: Awaited) -> _Turn:
+    return awaited.lookup.cluster, awaited.lookup.key, awaited.occasion

@@ -1,26 +1,25 @@
 """Encodes what keys stand for as resolver.v1.WatchEntry, and says which filters each passes."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from resolver.core.answer import Answer, Outcome
-from resolver.core.hosts import Host
-from resolver.core.keys import Form, form_of
-from resolver.core.records import NODE, Container, Pod, Resource, Template
-from resolver.core.store import Store, keys_of
-from resolver.core.time.claims import Claim, Entry
+from resolver.core.events import Event, PodChanged, Reset
+from resolver.core.key_cache import KeyCache
+from resolver.core.keys import MAX_PORT, Form, Key, form_of
+from resolver.core.records import NODE, Container, Pod, Template
+from resolver.core.store.reader import Store
 from resolver.protocols.backend import Backend
-from resolver.protocols.native.answers import as_message, encode
+from resolver.protocols.native.answers import AnswerEncoder
+from resolver.runtime.caches import SiblingCache
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.encoding import tag, varint
 
 _ENTRY_TAG = tag(pb.WatchResponse.ENTRIES_FIELD_NUMBER)
-_MAX_PORT = 65535
 
 Pieces = tuple[bytes, ...]
-"""Of one pod's entry. Its siblings share all but the first."""
+"""One pod's entry. Its siblings share all but the first piece."""
 
 Scope = tuple[str | None, str | None]
 """A node and a namespace. None where the thing has none, and so passes any such filter."""
@@ -29,6 +28,8 @@ EVERYWHERE: Scope = (None, None)
 
 
 class Change(NamedTuple):
+    """What some keys now stand for, and which subscribers must be told."""
+
     keys: Sequence[str]
     put: bytes
     """A WatchResponse with one entry; empty if nothing holds the keys."""
@@ -46,47 +47,78 @@ def scope_of(pod: Pod) -> Scope:
 
 
 class Entries:
-    """A `Listener`: it keeps each pod's encoded entry for later snapshots, until it changes."""
+    """Encodes entries from the stores as they are now, and keeps each pod's until it changes."""
 
     def __init__(self, backend: Backend, cluster: str, brief: bool) -> None:
-        self._resolver, self._cluster, self._brief = backend.resolver, cluster, brief
+        self._resolver, self._cluster = backend.resolver, cluster
         self._pacer = backend.pacer
-        self._kept: dict[Entry, Pieces] = {}
-        self.reset()
-        self._resolver.listeners.append(self)
+        self._encoder = AnswerEncoder(self._resolver.rules, brief=brief)
+        self._kept: dict[Store, KeyCache[str, Pieces]] = {}
+        """For each store that is searched, its pods' entries by UID."""
+        self._containers: SiblingCache[dict[tuple[str, ...], bytes]] = SiblingCache(lambda _: {})
+        """The end of siblings' entries, by the names of the containers that have IDs."""
+        self._follow(Reset())
+        self._resolver.subscribe(self._follow)
 
-    def reset(self) -> None:
-        self._kept.clear()
-        self.stores = self._resolver.synced(self._cluster)
-        self.claimant: Callable[[str], object] = (
-            self.stores[0].index.slots.get if len(self.stores) == 1 else self._claimant_across
-        )
-        """An `Entry` exactly when one pod is all that claims the key."""
+    @property
+    def stores(self) -> list[Store]:
+        return list(self._kept)
 
-    def changed(self, keys: Sequence[str], pod: Pod | None) -> None:
-        for store in self.stores if self._kept else ():
-            for key in keys:
-                for claimant in store.index.get(key):
-                    if type(claimant) is Entry:
-                        self._kept.pop(claimant, None)
+    def sole_claimant(self, key: str) -> tuple[Store, Pod] | None:
+        """The pod that has this key and its store, if nothing else in any store claims the key."""
+        stores = [store for store in self._kept if store.has_key(key)]
+        pod = stores[0].sole_claimant(key) if len(stores) == 1 else None
+        return None if pod is None else (stores[0], pod)
 
-    def puts(self, entries: Iterable[Entry]) -> list[bytes]:
-        """`of_pod(entry).put` for each."""
-        kept = self._kept
-        return [b"".join(kept.get(entry) or self._encode_pod(entry)[1]) for entry in entries]
+    def other_keys(self, store: Store, keys: Iterable[str]) -> list[str]:
+        """Those of a store's keys that are not one pod's alone."""
+        if len(self._kept) == 1:
+            return [key for key in keys if store.sole_claimant(key) is None]
+        return [key for key in keys if self.sole_claimant(key) is None]
+
+    def puts(self, store: Store, pods: Iterable[Pod]) -> list[bytes]:
+        """`of_pod(...).put` for each of these pods as it is now, or nothing if it is gone."""
+        kept: dict[str, Pieces] = self._kept.get(store, {})
+        return [b"".join(kept.get(pod.uid) or self._encode_pod(store, pod.uid)[1]) for pod in pods]
 
     def end_marker(self) -> bytes:
-        miss = as_message(self._resolve(os.urandom(16).hex()))
+        miss = self._encoder.message(self._resolve(os.urandom(16).hex()))
         return pb.WatchResponse(synced=True, miss=miss).SerializeToString()
 
-    def of_pod(self, entry: Entry) -> Change:
+    def of_pod(self, store: Store, pod: Pod) -> Change:
         """Covers the keys that the pod alone claims. They differ in no more than the container."""
-        keys, pieces = self._encode_pod(entry)
-        return Change(keys, b"".join(pieces), (scope_of(entry.pod),) if keys else ())
+        keys, pieces = self._encode_pod(store, pod.uid)
+        return Change(keys, b"".join(pieces), (scope_of(pod),) if keys else ())
 
-    def _encode_pod(self, entry: Entry) -> tuple[list[str], Pieces]:
-        pod, claimant = entry.pod, self.claimant
-        every = [key for key in keys_of(pod) if claimant(key) is entry]
+    async def of_key(self, key: str) -> Change:
+        """For any key, by asking the resolver about it and about each port that could matter."""
+        form, encoder = form_of(key), self._encoder
+        claims = [c for store in self._kept for c in store.claims(Key(form, key), timed=False)]
+        rivals = {scope_of(c.holder) if isinstance(c.holder, Pod) else EVERYWHERE for c in claims}
+        answer = self._resolve(key) if claims else None
+        if answer is None or answer.outcome is Outcome.UNKNOWN:
+            return Change((key,), b"", (), rivals)
+        entry = pb.WatchEntry(keys=[key], answer=encoder.message(answer))
+        scopes = _answer_scopes(answer)
+        groups = {encoder.encode(answer): pb.WatchPorts()}
+        ports = [store.ports(key) for store in self._kept] if form is Form.ADDRESS else []
+        for port in sorted(set[int]().union(*ports)):
+            # A node can have hundreds of ports. What changes meanwhile is sent again afterwards.
+            await self._pacer.pause()
+            other = self._resolve(f"[{key}]:{port}")
+            if (encoded := encoder.encode(other)) not in groups:
+                groups[encoded] = entry.ports.add(answer=encoder.message(other))
+                scopes += _answer_scopes(other)
+            groups[encoded].numbers.append(port)
+        put = pb.WatchResponse(entries=[entry]).SerializeToString()
+        return Change((key,), put, scopes, rivals)
+
+    def _encode_pod(self, store: Store, uid: str) -> tuple[list[str], Pieces]:
+        if (pod := store.pod(uid)) is None or store not in self._kept:
+            return [], ()
+        every = list(pod.keys)
+        if shared_keys := self.other_keys(store, every):
+            every = [key for key in every if key not in shared_keys]
         if not every:
             return [], ()
         ids, names = pod.container_ids, pod.container_names
@@ -94,53 +126,37 @@ class Entries:
         if len(keys) + len(ids) != len(every):
             names = tuple(name for key, name in zip(ids, names, strict=True) if key in every)
             ids = tuple(key for key in ids if key in every)
-        answer = self._resolver.resolve(every[0], None, self._cluster)
+        answer = self._resolve(every[0])
         if answer.container:
             answer = answer._replace(container=None)
-        # An entry has its answer where a response has.
-        _, head, tail = encode(answer, self._brief)
+        # The answer has the same field number in an entry as in a response.
+        _, head, tail = self._encoder.encode(answer)
         own = pb.WatchEntry(keys=keys, container_ids=ids).SerializeToString()
-        shared = _containers_and_ports(pod.template.containers, names)
+        variants = self._containers[answer.lineage] if answer.lineage else {}
+        if (shared := variants.get(names)) is None:
+            shared = variants[names] = _containers_and_ports(pod.template, names)
         size = varint(len(head) + len(tail) + len(own) + len(shared))
-        pieces = self._kept[entry] = (b"".join((_ENTRY_TAG, size, own, head)), tail, shared)
+        pieces = self._kept[store][uid] = (b"".join((_ENTRY_TAG, size, own, head)), tail, shared)
         return every, pieces
-
-    async def of_key(self, key: str) -> Change:
-        """For any key, by asking the resolver about it and about each port that could matter."""
-        claimants = [(store, each) for store in self.stores for each in store.index.get(key)]
-        rivals = {_claimant_scope(each) for _, each in claimants}
-        answer = self._resolve(key) if claimants else None
-        if answer is None or answer.outcome is Outcome.UNKNOWN:
-            return Change((key,), b"", (), rivals)
-        entry = pb.WatchEntry(keys=[key], answer=as_message(answer, self._brief))
-        scopes = _answer_scopes(answer)
-        groups = {encode(answer, self._brief): pb.WatchPorts()}
-        for port in _ports_of(claimants) if form_of(key) is Form.ADDRESS else ():
-            # A node can have hundreds. What changes meanwhile is sent again afterwards.
-            await self._pacer.pause()
-            other = self._resolve(f"[{key}]:{port}")
-            if (encoded := encode(other, self._brief)) not in groups:
-                groups[encoded] = entry.ports.add(answer=as_message(other, self._brief))
-                scopes += _answer_scopes(other)
-            groups[encoded].numbers.append(port)
-        put = pb.WatchResponse(entries=[entry]).SerializeToString()
-        return Change((key,), put, scopes, rivals)
 
     def _resolve(self, key: str) -> Answer:
         return self._resolver.resolve(key, None, self._cluster)
 
-    def _claimant_across(self, key: str) -> object:
-        claimants = [each for store in self.stores for each in store.index.get(key)]
-        return claimants[0] if len(claimants) == 1 else claimants
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, Reset):
+            self._kept = {store: KeyCache(0) for store in self._resolver.synced(self._cluster)}
+        for store, kept in self._kept.items():
+            if kept:
+                # A pod's entry also changes when a rival for one of its keys comes or goes.
+                kept.drop(store.claimant_uids(event.keys))
+                if isinstance(event, PodChanged):
+                    kept.drop([event.pod.uid])
 
 
-@lru_cache(maxsize=64)
-def _containers_and_ports(containers: tuple[Container, ...], names: tuple[str, ...]) -> bytes:
-    """Siblings are listed together, so a small cache is enough."""
-    template = Template("", (), (), "", containers, False, False)
+def _containers_and_ports(template: Template, names: tuple[str, ...]) -> bytes:
     numbers: dict[Container, list[int]] = {}
-    for number in sorted({port.number for each in containers for port in each.ports}):
-        if 0 < number <= _MAX_PORT and (container := template.container_at(number)):
+    for number in sorted({port.number for each in template.containers for port in each.ports}):
+        if 0 < number <= MAX_PORT and (container := template.container_at(number)):
             numbers.setdefault(container, []).append(number)
     return pb.WatchEntry(
         containers=[_container(template.container_named(name)) for name in names],
@@ -152,30 +168,9 @@ def _container(container: Container) -> pb.Container:
     return pb.Container(name=container.name, image=container.image)
 
 
-def _ports_of(claimants: Sequence[tuple[Store, object]]) -> list[int]:
-    """Every port that is declared by a pod which has the address, or is on a node which has."""
-    pods: set[Entry] = set()
-    for store, claimant in claimants:
-        if isinstance(claimant, Entry | Claim):
-            pods.add(claimant.entry if isinstance(claimant, Claim) else claimant)
-        elif isinstance(claimant, Host):
-            pods.update(store.hosts.port_holders.get(claimant.identity, ()))
-        elif isinstance(claimant, Resource) and claimant.kind == NODE:
-            pods.update(store.hosts.port_holders.get(claimant.name, ()))
-    declared = [port for pod in pods for each in pod.pod.template.containers for port in each.ports]
-    numbers = {number for port in declared for number in (port.number, port.host_port)}
-    return sorted(number for number in numbers if 0 < number <= _MAX_PORT)
-
-
-def _claimant_scope(claimant: object) -> Scope:
-    if isinstance(claimant, Claim):
-        claimant = claimant.entry
-    return scope_of(claimant.pod) if isinstance(claimant, Entry) else EVERYWHERE
-
-
 def _answer_scopes(answer: Answer) -> list[Scope]:
-    if answer.entry:
-        return [scope_of(answer.entry.pod)]
-    if holder := answer.holder:
-        return [(holder.name, None) if holder.kind == NODE else (None, holder.namespace)]
+    if answer.pod:
+        return [scope_of(answer.pod)]
+    if resource := answer.resource:
+        return [(resource.name, None) if resource.kind == NODE else (None, resource.namespace)]
     return [scope for each in answer.candidates for scope in _answer_scopes(each)]

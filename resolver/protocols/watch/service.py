@@ -8,13 +8,13 @@ from time import monotonic
 
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method, RefusalError, Subscription
-from resolver.protocols.native.lookups import (
+from resolver.protocols.requests import (
     SERVICE_PATH,
     parse_request,
     require_cluster,
     require_fit,
 )
-from resolver.protocols.watch.change_log import Cursor, Feed
+from resolver.protocols.watch.change_log import ChangeLog, Cursor
 from resolver.protocols.watch.entries import Change, Entries
 from resolver.protocols.watch.snapshot import Filter
 from resolver.runtime.pacing import JobGroup
@@ -33,10 +33,12 @@ def methods(backend: Backend) -> list[Method]:
 
 
 class Watch:
+    """Serves subscribers, of whom a slow one delays no other and holds little memory."""
+
     def __init__(self, backend: Backend) -> None:
         self._resolver, stats = backend.resolver, backend.stats
         self._jobs = JobGroup(backend.pacer)
-        self._feeds: dict[tuple[str, bool], Feed] = {}
+        self._logs: dict[tuple[str, bool], ChangeLog] = {}
         self._entries = cache(partial(Entries, backend))
         self._subscribers = 0
         stats.gauge("watch_subscribers", "Open Watch streams.", lambda: self._subscribers)
@@ -48,16 +50,16 @@ class Watch:
         request = parse_request(pb.WatchRequest, raw)
         self._admit(request)
         wanted = Filter(request.node, request.namespace)
-        with self._joined(request.cluster, request.brief) as (feed, cursor):
+        with self._joined(request.cluster, request.brief) as (log, cursor):
             written = monotonic()
-            async with contextlib.aclosing(self._steps(feed, cursor, wanted)) as steps:
+            async with contextlib.aclosing(self._steps(log, cursor, wanted)) as steps:
                 async for messages in steps:
                     if messages or monotonic() - written >= HEARTBEAT:
                         for message in messages or [b""]:
                             cursor.require_whole()
                             yield message
                         written = monotonic()
-                    elif cursor.snapshot is None and cursor.position == feed.log_end:
+                    elif cursor.snapshot is None and cursor.position == log.log_end:
                         await _pause(cursor, written + HEARTBEAT - monotonic())
 
     def _admit(self, request: pb.WatchRequest) -> None:
@@ -70,42 +72,42 @@ class Watch:
             raise RefusalError(Code.RESOURCE_EXHAUSTED, problem)
 
     @contextlib.contextmanager
-    def _joined(self, cluster: str, brief: bool) -> Iterator[tuple[Feed, Cursor]]:
-        self._drop_ended_feeds()
-        if (feed := self._feeds.get((cluster, brief))) is None:
-            feed = Feed(self._entries(cluster, brief), self._jobs)
-            self._feeds[cluster, brief] = feed
-            self._resolver.listeners.append(feed)
-        cursor = feed.join()
+    def _joined(self, cluster: str, brief: bool) -> Iterator[tuple[ChangeLog, Cursor]]:
+        self._drop_ended_logs()
+        if (log := self._logs.get((cluster, brief))) is None:
+            log = ChangeLog(self._resolver, self._entries(cluster, brief), self._jobs)
+            self._logs[cluster, brief] = log
+        cursor = log.join()
         self._subscribers += 1
         try:
-            yield feed, cursor
+            yield log, cursor
         finally:
             self._subscribers -= 1
             self._ends["cut_off" if cursor.cut_off else "left"] += 1
-            feed.leave(cursor, "the subscriber left")
-            self._drop_ended_feeds()
+            log.leave(cursor, "the subscriber left")
+            self._drop_ended_logs()
 
-    def _drop_ended_feeds(self) -> None:
-        for name in [name for name, feed in self._feeds.items() if feed.ended]:
-            self._resolver.listeners.remove(self._feeds.pop(name))
+    def _drop_ended_logs(self) -> None:
+        for name in [name for name, log in self._logs.items() if log.ended]:
+            del self._logs[name]
 
     async def _steps(
-        self, feed: Feed, cursor: Cursor, wanted: Filter
+        self, log: ChangeLog, cursor: Cursor, wanted: Filter
     ) -> AsyncGenerator[list[bytes], None]:
-        """The messages of each turn; often none."""
+        """Yields the messages of each step, of which there are often none."""
         start = 0
         while cursor.snapshot and (page := await cursor.snapshot.page(wanted, start)):
             start = page.end
             yield _pack(page.puts)
-        cursor.snapshot = page = None
-        await feed.catch_up()
-        synced_at: int | None = feed.log_end
+        page = None
+        log.finish_snapshot(cursor)
+        await log.catch_up()
+        synced_at: int | None = log.log_end
         while True:
             await self._jobs.pause()
-            messages = _messages(feed.read(cursor), wanted)
+            messages = _messages(log.read(cursor), wanted)
             if synced_at is not None and cursor.position >= synced_at:
-                messages.append(feed.entries.end_marker())
+                messages.append(log.entries.end_marker())
                 synced_at = None
             yield messages
 

@@ -11,10 +11,15 @@ from typing import Any
 import msgspec
 
 from resolver.core.errors import InputError
-from resolver.core.owners import Access, KindStatus
+from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import NAMESPACE, NODE, POD, SECRET, Kind, Pod, Resource, kind_of
 from resolver.core.rules import Rules
-from resolver.core.store import Store
+from resolver.core.status import Status
+from resolver.core.store.reader import Store
+from resolver.core.store.writer import Writer
+from resolver.core.time.coverage import Collection
+from resolver.core.time.history import HistoryLimits
+from resolver.core.time.window import Arrival, Window
 from resolver.sources.decode import Decoder, decoder_for
 from resolver.sources.files.documents import read_documents
 from resolver.sources.transcode import ShapeError, transcode
@@ -31,12 +36,12 @@ log = logging.getLogger(__name__)
 
 def load_snapshot(path: Path, rules: Rules, name: str = "") -> Store:
     """A snapshot does not say when it was taken, so no `at` is too old for it."""
-    loader = SnapshotLoader(Store(rules, time.time, name, retention=inf))
+    loader = SnapshotLoader(Writer(name, rules, HistoryLimits(retention=inf), NoMoreOwners()))
     for file in _files(path):
         loader.read(file)
     if not loader.recognised:
         raise InputError(f"{path}: {loader.first_problem or 'no Kubernetes objects in it'}")
-    return loader.finish()
+    return loader.finish(time.time(), time.monotonic())
 
 
 def _files(path: Path) -> list[Path]:
@@ -51,11 +56,26 @@ def _files(path: Path) -> list[Path]:
     )
 
 
+class NoMoreOwners:
+    """The `OwnerSource` of a snapshot, which has all the owners that it will ever have."""
+
+    def want(self, kind: Kind) -> None:
+        pass
+
+    def fetch(self, owner: Resource) -> None:
+        pass
+
+    def is_current(self, kind: Kind) -> bool:
+        return True
+
+
 class SnapshotLoader:
-    def __init__(self, store: Store) -> None:
+    """Gathers objects from any number of files, and writes the newest copy of each to a store."""
+
+    def __init__(self, writer: Writer) -> None:
         self.recognised = False
         self.first_problem = ""
-        self._store = store
+        self._writer = writer
         self._decoders: dict[tuple[str, str], Decoder] = {}
         self._records: dict[str, tuple[int, Pod | Resource]] = {}
         self._kinds: dict[Kind, KindStatus] = {
@@ -87,24 +107,23 @@ class SnapshotLoader:
             raise ShapeError("has no kind and apiVersion")
         if (api_version, kind) not in self._decoders:
             version, name = (each.encode(errors="replace").decode() for each in (api_version, kind))
-            decoder = decoder_for(self._store.rules, version, kind_of(version, name))
+            decoder = decoder_for(self._writer.store.rules, version, kind_of(version, name))
             self._decoders[api_version, kind] = decoder
         self._add_object(value, self._decoders[api_version, kind])
         self.recognised = True
         return []
 
-    def finish(self) -> Store:
+    def finish(self, now: float, monotonic: float) -> Store:
         for problem in self._skipped:
             log.warning("%s", problem)
-        store = self._store
-        store.partial = True
-        store.owners.default_status = _LISTED
-        store.owners.kinds.update(self._kinds)
+        writer, arrival = self._writer, Arrival(Window(-inf, now, False), monotonic)
+        for kind, status in self._kinds.items():
+            writer.set_kind_status(kind, status)
         for _, record in self._records.values():
-            store.put(record)
-        store.coverage.regain(store.clock())
-        store.set_state(ready=True, stale=False)
-        return store
+            writer.put(record, arrival)
+        writer.add_gap(Collection(POD), -inf, now)
+        writer.set_status(Status(ready=True, is_snapshot=True))
+        return writer.store
 
     def _add_object(self, value: dict[str, Any], decoder: Decoder) -> None:
         if decoder.kind == SECRET:

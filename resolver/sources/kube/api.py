@@ -1,8 +1,13 @@
 """Authenticated GET requests to one API server, and what can go wrong with them."""
 
 import contextlib
+import os
 import re
+import socket
 from collections.abc import AsyncIterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
+from ipaddress import ip_address
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -11,9 +16,11 @@ import msgspec
 from google.protobuf.message import DecodeError
 from yarl import URL
 
+from resolver.core.keys import parse_address
 from resolver.core.records import Kind
+from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
-from resolver.sources.kube.credentials import CredentialError, Credentials
+from resolver.sources.kube.credentials import Connection, CredentialError, Credentials
 from resolver.sources.kube.framing import MAGIC, FramingError, unwrap
 from resolver.sources.transcode import transcode
 from resolver.wire import kubernetes_pb2 as wire
@@ -24,6 +31,8 @@ JSON = "application/json"
 _CONNECT_TIMEOUT = 10.0
 _MAX_ERROR_BYTES = 64 * 1024
 _READ_BUFFER = 256 * 1024
+# macOS has another name for the first of these.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 class ApiError(Exception):
@@ -44,6 +53,14 @@ class ApiError(Exception):
 
 class StreamCutError(ApiError):
     """The server had answered, and then the reply broke off."""
+
+
+class SilenceError(ApiError):
+    """Nothing arrived for so long that the connection must be dead."""
+
+
+class SlowLinkError(ApiError):
+    """A list was arriving so slowly that it is better asked for again, now that we ask for gzip."""
 
 
 class Endpoint(NamedTuple):
@@ -79,21 +96,31 @@ def is_path_segment(name: str) -> bool:
     return name not in ("", ".", "..") and "/" not in name and "%" not in name
 
 
-def accept_metadata(as_kind: str) -> str:
+def accept_header(as_kind: str = "") -> str:
+    """Asks for whole objects, or else for their metadata as that kind."""
+    if not as_kind:
+        return f"{PROTOBUF},{JSON}"
     conversion = f"as={as_kind};g=meta.k8s.io;v=v1"
     return f"{PROTOBUF};{conversion},{JSON};{conversion},{JSON}"
 
 
 class Api:
-    def __init__(self, credentials: Credentials, pacer: Pacer) -> None:
+    """Sends requests to one API server. It belongs to the event loop that first uses it."""
+
+    def __init__(self, credentials: Credentials, clock: Clock, pacer: Pacer) -> None:
+        self.credentials = credentials
+        self.clock = clock
         self.pacer = pacer
-        self._credentials = credentials
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+        self.slow_link = False
+        """Set once a list has arrived slowly. A tunnel makes a far server look near."""
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_keepalive_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=_READ_BUFFER,
-            # Compression would cost both ends more time than a cluster's network saves.
-            headers={"User-Agent": "workload-resolver", "Accept-Encoding": "identity"},
+            headers={"User-Agent": "workload-resolver"},
         )
 
     async def close(self) -> None:
@@ -105,10 +132,14 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Whatever fails, in the body too, raises `ApiError`. `silence` is the read timeout."""
         try:
-            connection = await self._credentials.current()
+            connection = await self.credentials.current()
         except CredentialError as error:
             raise ApiError(0, str(error)) from None
         headers = [("Accept", accept), *connection.headers]
+        # Near the server, compression would cost both ends more time than it saves.
+        gzip = "watch" not in query and (self.slow_link or not _is_near(connection))
+        headers.append(("Accept-Encoding", "gzip" if gzip else "identity"))
+        asked = self.clock.monotonic()
         # A password in the address stays out of messages.
         host, answered = re.sub(r"//[^/]*@", "//", connection.host), False
         try:
@@ -122,25 +153,46 @@ class Api:
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=silence),
             ) as response:
                 if response.status == 401:
-                    self._credentials.reject(connection)
+                    self.credentials.reject(connection)
                 if response.status != 200:
                     raise await _error_of(response)
                 answered = True
+                if date := parsedate_tz(response.headers.get("Date", "")):
+                    self.clock.compare(mktime_tz(date), asked)
                 yield response
         except TimeoutError:
-            raise ApiError(0, f"the API server at {host} does not answer") from None
+            raise SilenceError(0, f"the API server at {host} does not answer") from None
         except (aiohttp.ClientError, OSError) as error:
             if answered:
                 raise StreamCutError(0, f"the connection to {host} broke") from None
             if isinstance(error, aiohttp.ClientSSLError):
-                self._credentials.reject(connection)
+                self.credentials.reject(connection)
             raise ApiError(0, f"cannot reach the API server at {host}: {_cause(error)}") from None
-        except (FramingError, DecodeError, ValueError, RecursionError) as error:
+        except (FramingError, DecodeError, ValueError, OverflowError, RecursionError) as error:
             raise StreamCutError(0, f"bad reply from {host}: {error}") from None
 
     async def get_json(self, path: str, timeout: float) -> Any:
         async with self.get(path, {}, JSON, timeout) as response:
-            return msgspec.json.decode(await response.read())
+            return msgspec.json.decode(await response.text("utf-8", "replace"))
+
+
+def _is_near(connection: Connection) -> bool:
+    """Whether the server is on this machine, or is that of the cluster in which we run."""
+    host = URL(connection.host).host or ""
+    address = parse_address(host)
+    loopback = host == "localhost" or (address is not None and ip_address(address).is_loopback)
+    in_cluster = host == os.environ.get("KUBERNETES_SERVICE_HOST")
+    return (loopback or in_cluster) and not connection.proxy
+
+
+def _keepalive_socket(address: tuple[Any, ...]) -> socket.socket:
+    """The kernel then finds a dead peer under a long, quiet watch, and keeps NAT entries alive."""
+    opened = socket.socket(*address[:3])
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return opened
 
 
 def _cause(error: Exception) -> str:

@@ -4,116 +4,130 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
-from resolver.core.owners import Access
-from resolver.core.records import NAMESPACE, NODE, POD, SERVICE, format_kind
-from resolver.core.store import Store
-from resolver.runtime.pacing import Pacer
+from resolver.core.kinds import Access
+from resolver.core.records import NAMESPACE, NODE, POD, SERVICE, Kind, Resource, format_kind
+from resolver.core.rules import Rules
+from resolver.core.status import Status
+from resolver.core.store.writer import Writer
+from resolver.core.time.history import HistoryLimits
 from resolver.sources.kube.api import Api, Endpoint
-from resolver.sources.kube.credentials import Credentials
-from resolver.sources.kube.feed import Feed, Timing
+from resolver.sources.kube.feed import Feed
 from resolver.sources.kube.feeds import Feeds
 from resolver.sources.kube.owner_fetch import OwnerFetcher
 from resolver.sources.kube.owner_kinds import OwnerKinds
+from resolver.sources.kube.timing import Timing
+from resolver.sources.kube.troubles import describe_error
 
 _TICK = 0.5
-_EXPIRIES_PER_TURN = 200
 _PROGRESS_INTERVAL = 5.0
 
 log = logging.getLogger(__name__)
 
 
 class Cluster:
+    """Keeps `store` equal to one Kubernetes cluster, and is that store's `OwnerSource`.
+
+    `on_change` is called whenever the cluster may have become ready or have failed.
+    """
+
     def __init__(
         self,
-        store: Store,
-        credentials: Credentials,
+        name: str,
+        rules: Rules,
+        api: Api,
         namespaces: Sequence[str],
+        limits: HistoryLimits,
         timing: Timing,
-        pacer: Pacer,
+        on_change: Callable[[], None],
     ) -> None:
-        self._pacer = pacer
-        self.store = store
-        self.credentials = credentials
-        self.on_change: Callable[[], None] = lambda: None
-        self._namespaces = list(dict.fromkeys(namespaces))
-        self._timing = timing
-        self._parts: tuple[Feeds, OwnerKinds] | None = None
+        self.api = api
+        self._namespaces = tuple(dict.fromkeys(namespaces))
+        self._on_change = on_change
+        self._writer = Writer(name, rules, limits, self)
+        self.store = self._writer.store
+        self._tasks = asyncio.TaskGroup()
+        self._feeds = Feeds(api, self._writer, self._namespaces, timing, self._tasks, self._update)
+        self._kinds = OwnerKinds(self._feeds, self._update)
+        self._fetcher = OwnerFetcher(self._feeds, self._tasks)
 
     @property
     def feeds(self) -> list[Feed]:
-        return list(self._parts[0]) if self._parts else []
+        return list(self._feeds)
 
     @property
     def failure(self) -> str:
-        """Why the pods cannot be listed, if they cannot."""
-        if self._parts is None:
-            return ""
-        feeds = self._parts[0]
-        failing = [feed for feed in feeds.by_kind[POD] if feed.error and not feed.lists]
-        return feeds.describe_error(failing[0]) if failing else ""
+        """Why no pods can be listed, if none can."""
+        feeds = self._feeds.by_kind.get(POD, [])
+        all_fail = feeds and all(feed.error and not feed.lists for feed in feeds)
+        return describe_error(feeds[0]) if all_fail else ""
 
     def waiting_for(self) -> list[str]:
         """What the first sync still needs."""
-        if self._parts is None:
+        if POD not in self._feeds.by_kind:
             return ["credentials"]
-        feeds, kinds = self._parts
-        waiting = [
-            feed.endpoint.kind
-            for feed in feeds
-            if feed.access is Access.PENDING or (feed.endpoint.kind == POD and not feed.lists)
-        ]
-        return sorted({format_kind(kind) for kind in waiting or kinds.pending()})
+        waiting = [feed.endpoint.kind for feed in self._feeds if feed.access is Access.PENDING]
+        # A namespace that is refused does not hold up the others, but one of them must be listed.
+        if not any(feed.lists for feed in self._feeds.by_kind[POD]):
+            waiting.append(POD)
+        return sorted({format_kind(kind) for kind in waiting or self._kinds.pending()})
 
     def want_every_owner(self) -> None:
         """Also lists the kinds that only references which the walk passes over have named."""
-        store = self.store
-        lists = [each.references for each in store.families]
-        lists += [each.references for each in store.owners.resources.values()]
-        if self._parts is not None:
-            self._parts[1].insist_on({each.kind for references in lists for each in references})
+        self._kinds.insist_on(self.store.owners.referenced_kinds())
+
+    def want(self, kind: Kind) -> None:
+        self._kinds.want(kind)
+
+    def fetch(self, owner: Resource) -> None:
+        self._fetcher.fetch(owner)
+
+    def is_current(self, kind: Kind) -> bool:
+        return self._feeds.is_current(kind)
 
     async def run(self) -> None:
         """Runs until cancelled. A bug in any part ends the whole with an exception."""
-        api = Api(self.credentials, self._pacer)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                feeds = Feeds(api, self.store, self._namespaces, self._timing, tasks)
-                kinds = OwnerKinds(feeds)
-                self.store.fetch_owner = OwnerFetcher(feeds, tasks).fetch
-                self.store.owners.is_current = feeds.is_current
-                feeds.start(Endpoint(POD, "v1", "pods", True))
-                feeds.start(Endpoint(NODE, "v1", "nodes", False))
-                feeds.start(Endpoint(SERVICE, "v1", "services", True))
+            async with self._tasks as tasks:
+                self._feeds.start(Endpoint(POD, "v1", "pods", True))
+                self._feeds.start(Endpoint(NODE, "v1", "nodes", False))
+                self._feeds.start(Endpoint(SERVICE, "v1", "services", True))
                 if self.store.rules.telemetry["namespace"]:
-                    feeds.start(Endpoint(NAMESPACE, "v1", "namespaces", False))
-                self._parts = feeds, kinds
-                feeds.on_change = lambda: self._update(feeds)
-                tasks.create_task(kinds.run())
-                tasks.create_task(self._report_progress(feeds.prefix))
-                tasks.create_task(self._keep_house(feeds))
+                    self._feeds.start(Endpoint(NAMESPACE, "v1", "namespaces", False))
+                tasks.create_task(self._kinds.run())
+                tasks.create_task(self._report_progress())
+                tasks.create_task(self._expire_and_check())
         finally:
-            await api.close()
+            await self.api.close()
 
-    def _update(self, feeds: Feeds) -> None:
-        store = self.store
-        ready = store.ready or not self.waiting_for()
-        store.set_state(ready=ready, stale=feeds.stale, unlisted=feeds.unlisted)
-        self.on_change()
+    def _update(self) -> None:
+        feeds = self._feeds
+        if self.store.status.ready or not self.waiting_for():
+            self._writer.set_status(Status(True, feeds.stale, self._namespaces, feeds.unlisted))
+        self._kinds.look_for_missing()
+        self._on_change()
 
-    async def _keep_house(self, feeds: Feeds) -> None:
+    async def _expire_and_check(self) -> None:
+        clock, pacer = self.api.clock, self.api.pacer
+        corrections = clock.corrections
         while True:
             await asyncio.sleep(_TICK)
-            while self.store.expire(_EXPIRIES_PER_TURN):
-                await self._pacer.pause()
-            for kind in feeds.by_kind:
-                feeds.publish(kind)
-            self._update(feeds)
+            self._feeds.check()
+            if corrections != clock.corrections:
+                corrections = clock.corrections
+                self._writer.forget_future(clock.now())
+            for _ in self._writer.expire(clock.monotonic()):
+                if pacer.is_due():
+                    await pacer.pause()
+            if not self.store.status.ready:
+                self._update()
+            self._on_change()
 
-    async def _report_progress(self, prefix: str) -> None:
+    async def _report_progress(self) -> None:
+        prefix = self._feeds.log.prefix
         while True:
             await asyncio.sleep(_PROGRESS_INTERVAL)
-            if self.store.ready:
+            if self.store.status.ready:
                 return
             if not self.failure:
-                waiting, pods = ", ".join(self.waiting_for()), len(self.store.pods)
+                waiting, pods = ", ".join(self.waiting_for()), self.store.counts().pods
                 log.info("%sfirst sync: %d pods so far, waiting for %s", prefix, pods, waiting)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from resolver.core.owners import Access
+from resolver.core.kinds import Access
 from resolver.core.records import Kind
 from resolver.sources.kube.api import Api, ApiError, Endpoint, group_path
 

@@ -1,96 +1,116 @@
 """Keeps the store equal to one collection on the API server, through any failure."""
 
 import asyncio
+import contextlib
 import random
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple, Protocol
 
-from resolver.core.owners import Access
-from resolver.core.records import Pod, Resource
-from resolver.core.store import Store
-from resolver.sources.decode import decoder_for
-from resolver.sources.kube.api import JSON, PROTOBUF, Api, ApiError, Endpoint, StreamCutError
-from resolver.sources.kube.api import accept_metadata as metadata_only
-from resolver.sources.kube.replies import list_items, watch_events
-from resolver.wire import kubernetes_pb2 as wire
+from resolver.core.backoff import Backoff
+from resolver.core.kinds import Access
+from resolver.core.records import POD, Pod, Resource
+from resolver.core.store.writer import Writer
+from resolver.core.time.coverage import Collection
+from resolver.sources.decode import decoder_for, write_time
+from resolver.sources.kube.api import (
+    Api,
+    ApiError,
+    Endpoint,
+    SilenceError,
+    SlowLinkError,
+    StreamCutError,
+    accept_header,
+)
+from resolver.sources.kube.freshness import Freshness, is_older
+from resolver.sources.kube.lister import Lister
+from resolver.sources.kube.replies import watch_events
+from resolver.sources.kube.timing import Timing
 
-_PAGE = "500"
-# The server aborts any request but a watch after 60 s.
-_LIST_SILENCE = 65.0
 _MAX_RETRY_AFTER = 60.0
+# An event that can never be read would cut every resumed watch, and only a list gets past it.
+_CUTS_BEFORE_LISTING = 5
+_MAX_DOUBLINGS = 10
 
 
-@dataclass(frozen=True)
-class Timing:
-    """In seconds."""
+class Health(NamedTuple):
+    """All of a feed's state that answers depend on."""
 
-    watch: int = 15
-    """Silence is normal on a watch, so only its failure to end on time shows a dead connection."""
-    watch_overrun: float = 5.0
-    catch_up: int = 1
-    """The first watch after a failure is this short: its end proves that we have what we missed."""
-    first_retry: float = 0.2
-    max_retry: float = 8.0
-    recheck: float = 8.0
-    """Between attempts at what was forbidden or not served."""
-    give_up_after: float = 10.0
-    """How long a kind must fail before we do without it. A starting API server, for one, refuses
-    everything until it has read its RBAC rules."""
-    stale_after: float = 30.0
+    access: Access
+    behind_since: float
+    """The wall time after which events may be missing, or inf while the feed is current."""
+    stale: bool
 
 
-def _is_older(version: str, than: str) -> bool:
-    """Only decimal versions have an order; aggregated APIs may use others."""
-    return (len(version), version) < (len(than), than) and version.isdigit() and than.isdigit()
+class Supervisor(Protocol):
+    """What a feed needs of the feeds around it."""
+
+    def changed(self, feed: "Feed") -> None:
+        """The feed's health or error may have changed."""
+
+    def interrupt(self, older_than: float, error: ApiError) -> None:
+        """Fails every watch that was opened before that time, as one of them has just failed."""
+
+    async def etcd_version(self, feed: "Feed", not_before: float) -> str:
+        """etcd's version of the feed's kind, as it was read at that time or later."""
 
 
 class Feed:
+    """Lists one kind in one namespace, or in all, and then follows it with watches.
+
+    The store never goes back in time unless etcd does, and a re-list takes effect all at once.
+    """
+
     def __init__(
         self,
         api: Api,
-        store: Store,
+        writer: Writer,
         endpoint: Endpoint,
         namespace: str,
         timing: Timing,
-        on_state: Callable[["Feed"], None],
+        supervisor: Supervisor,
     ) -> None:
         self.endpoint = endpoint
-        self.namespace = namespace
+        self.collection = Collection(endpoint.kind, namespace)
         self.access = Access.PENDING
         self.error: ApiError | None = None
-        """Set from a failure until we have caught up."""
-        self.last_heard = store.clock()
-        """When the store was last known to be current."""
+        """Set from a failure until a watch has worked again."""
         self.failures = 0
         """In a row."""
         self.errors = 0
         self.lists = 0
         self._api = api
-        self._store = store
+        self._clock = api.clock
+        self._writer = writer
         self._timing = timing
-        self._on_state = on_state
-        self._decoder = decoder_for(store.rules, endpoint.api_version, endpoint.kind)
-        whole, both = self._decoder.message_type is not wire.Object, f"{PROTOBUF},{JSON}"
-        self._list_accept = both if whole else metadata_only("PartialObjectMetadataList")
-        self._watch_accept = both if whole else metadata_only("PartialObjectMetadata")
+        self._supervisor = supervisor
+        self._decoder = decoder_for(writer.store.rules, endpoint.api_version, endpoint.kind)
+        self.lister = Lister(api, endpoint, namespace, self._decoder.message_type)
+        self._watch_seconds = timing.watch_for(endpoint.kind)
+        self.freshness = Freshness(api.clock, self._watch_seconds[1], strict=endpoint.kind == POD)
+        self._backoff = Backoff(timing.first_retry, timing.max_retry)
         self._version = ""
         self._must_list = True
-        self._from_etcd = False
-        self._forbidden_since: float | None = None
+        self._unproved_watches = 0
+        self._forbidden_since = inf
+        self._open_watch: tuple[float, asyncio.Timeout] | None = None
+        self._interruption: ApiError | None = None
 
     @property
     def current(self) -> bool:
-        return self.lists > 0 and self.error is None
+        return self.lists > 0 and self.error is None and not self.freshness.behind
 
     @property
-    def stale(self) -> bool:
-        broken = self.error is not None and self.access is Access.LISTED
-        return broken and self._unheard > self._timing.stale_after
+    def health(self) -> Health:
+        freshness = self.freshness
+        if self.lists and not freshness.behind:
+            return Health(self.access, inf, stale=False)
+        stale = self.access is Access.LISTED and freshness.age > self._timing.stale_after
+        return Health(self.access, freshness.proved_wall, stale)
 
-    @property
-    def _unheard(self) -> float:
-        return self._store.clock() - self.last_heard
+    def interrupt(self, older_than: float, error: ApiError) -> None:
+        if self._open_watch and self._open_watch[0] < older_than and not self._interruption:
+            self._interruption = error
+            self._open_watch[1].reschedule(0)
 
     async def run(self) -> None:
         while True:
@@ -98,137 +118,173 @@ class Feed:
                 if self._must_list:
                     await self._list()
                 await self._watch()
+            except SlowLinkError:
+                continue
             except ApiError as error:
                 await asyncio.sleep(self._fail(error))
 
     async def _list(self) -> None:
-        """Lists from the server's cache, at our version or later. Else from etcd, in pages."""
-        if self._from_etcd:
-            query = {"limit": _PAGE}
-        elif self._version:
-            query = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
-        else:
-            query = {"resourceVersion": "0", "limit": _PAGE}
-        store, began = self._store, self._store.clock()
-        gone = store.uids(self.endpoint.kind, self.namespace)
-        try:
-            changed, version = await self._read_pages(query, gone)
-            if not self._from_etcd and _is_older(version, self._version):
-                raise ApiError(504, "its list is older than what we have")
-        except ApiError as error:
-            # 504: it is behind us. 410: a page token expired. A cut: too much for one reply.
-            if error.status in (410, 504) or isinstance(error, StreamCutError):
-                self._from_etcd = True
-            raise
-        # No await from here on: lookups see the old state or the new, never a mixture.
-        for uid in gone:
-            store.delete(uid)
-        for record in changed:
-            store.put(record)
-        self._version, self._must_list, self._from_etcd = version, False, False
-        self.access = Access.LISTED
-        self.lists += 1
-        self._caught_up(began)
-
-    async def _read_pages(
-        self, query: dict[str, str], unseen: set[str]
-    ) -> tuple[list[Pod | Resource], str]:
-        store, decode = self._store, self._decoder.decode
+        writer, decode, began = self._writer, self._decoder.decode, self._clock.monotonic()
+        gone = writer.uids(self.collection)
         changed: list[Pod | Resource] = []
-        path = self.endpoint.path(self.namespace)
-        while True:
-            page = wire.ListMeta()
-            async with self._api.get(path, query, self._list_accept, _LIST_SILENCE) as response:
-                async for items in list_items(
-                    response, self._decoder.message_type, page, self._api.pacer
-                ):
-                    for record in map(decode, items):
-                        unseen.discard(record.uid)
-                        if not self._version:
-                            # There is no old state to keep whole, and the kinds that these
-                            # objects name can be listed meanwhile.
-                            store.put(record)
-                        elif not store.holds(record):
-                            changed.append(record)
-            if not page.continue_token:
-                return changed, page.resource_version
-            query = {"limit": _PAGE, "continue": page.continue_token}
+        async with contextlib.aclosing(self.lister.items(self._version)) as runs:
+            async for run in runs:
+                arrival = self.freshness.since_proof()
+                for record in map(decode, run):
+                    gone.discard(record.uid)
+                    if not self.lists:
+                        # There is no old state to keep whole, and the kinds that these objects
+                        # name can be listed meanwhile.
+                        writer.put(record, arrival)
+                    elif not writer.holds(record):
+                        changed.append(record)
+        # Nothing is awaited from here on, so lookups see the old state or the new, never a mixture.
+        arrival = self.freshness.since_proof()
+        for uid in gone:
+            writer.delete(uid, arrival)
+        for record in changed:
+            writer.put(record, arrival)
+        writer.add_gap(self.collection, arrival.window.after, arrival.window.by)
+        self._version, self._must_list, self.access = self.lister.version, False, Access.LISTED
+        if not self.lists:
+            self._recover()
+        self.lists += 1
+        self.freshness.prove(began)
+        self._supervisor.changed(self)
 
     async def _watch(self) -> None:
-        """Follows one watch to its end."""
-        timing, store, decoder = self._timing, self._store, self._decoder
-        resuming = self.error is not None
-        seconds = (
-            timing.catch_up if resuming else timing.watch + random.randint(0, timing.watch // 3)
-        )
+        """Follows one watch to its end, and then makes sure that we are still current."""
+        if self.error and self.freshness.behind and self.error.status != 403:
+            await self._probe()
+        seconds, began = self._next_watch_seconds(), self._clock.monotonic()
+        try:
+            async with asyncio.timeout(None) as interruption:
+                self._open_watch = began, interruption
+                events = await self._follow(began, seconds)
+        except TimeoutError:
+            assert self._interruption
+            self.lister.from_etcd |= self._interruption.status == 410
+            raise self._interruption from None
+        except SilenceError:
+            if self.endpoint.kind == POD:
+                # The longer watches of other kinds went the same way, and would not notice yet.
+                cut = StreamCutError(0, "a connection to the API server went silent")
+                self._open_watch = None
+                self._supervisor.interrupt(began + seconds, cut)
+            raise
+        finally:
+            self._open_watch = self._interruption = None
+        if not self._must_list:
+            await self._conclude(began, seconds, events)
+
+    def _next_watch_seconds(self) -> int:
+        seconds = random.randint(*self._watch_seconds)
+        if self.error or self._unproved_watches:
+            # Each watch that proves nothing doubles the next, so that requests stay few.
+            doublings = min(max(self._unproved_watches - 1, 0), _MAX_DOUBLINGS)
+            return min(seconds, self._timing.catch_up * (1 << doublings))
+        return seconds
+
+    async def _follow(self, began: float, seconds: int) -> int:
+        """Returns the number of events, bookmarks included."""
+        writer, decoder, freshness = self._writer, self._decoder, self.freshness
         query = {
             "watch": "true",
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        path, silence = self.endpoint.path(self.namespace), seconds + timing.watch_overrun
-        began, heard = time.monotonic(), False
-        async with self._api.get(path, query, self._watch_accept, silence) as response:
-            async for change, raw in watch_events(response, decoder.message_type, self._api.pacer):
-                record, heard = decoder.decode(raw), True
-                if _is_older(decoder.version, self._version):
+        path = self.endpoint.path(self.collection.namespace)
+        accept = accept_header("PartialObjectMetadata" if self.lister.metadata_only else "")
+        silence, events = seconds + self._timing.watch_overrun, 0
+        async with self._api.get(path, query, accept, silence) as response:
+            if self.access is Access.FORBIDDEN:
+                # Watching is allowed again, and what we had listed may have been dropped.
+                self._must_list = True
+                return 0
+            async for change, raw, idle in watch_events(self._api, response, decoder.message_type):
+                record, events = decoder.decode(raw), events + 1
+                if is_older(decoder.version, self._version):
                     continue
                 if change == "DELETED":
-                    store.delete(record.uid)
-                elif change in ("ADDED", "MODIFIED"):
-                    store.put(record)
+                    arrival = freshness.date(write_time(raw, change), idle, deleted=True)
+                    writer.delete(record.uid, arrival)
+                elif change in ("ADDED", "MODIFIED") and not writer.holds(record):
+                    writer.put(record, freshness.date(write_time(raw, change), idle, deleted=False))
+                elif change == "BOOKMARK":
+                    freshness.take_bookmark(began, seconds)
                 self._version = decoder.version or self._version
-                if not resuming:
-                    self.last_heard = store.clock()
-        lasted = time.monotonic() - began
-        if lasted < timing.catch_up / 2 and not heard:
+                if freshness.reach(self._version) or change == "BOOKMARK":
+                    self._supervisor.changed(self)
+        return events
+
+    async def _conclude(self, began: float, seconds: int, events: int) -> None:
+        lasted = self._clock.monotonic() - began
+        if not events and lasted < self._timing.catch_up / 2:
             raise StreamCutError(0, "the API server ends each watch at once")
-        if not heard:
-            await self._check_version()
-        if lasted > seconds * 0.9:
-            self.failures = 0
-            self._caught_up(store.clock())
+        ran_its_time = lasted >= seconds
+        if ran_its_time and not events:
+            # The server had nothing newer than our version for as long as the watch ran.
+            if self.endpoint.kind == POD:
+                await self._require_version_exists(began)
+            self.freshness.prove(began + seconds)
+        if not self.freshness.just_proved:
+            await self._probe()
+        if self.freshness.just_proved:
+            self._unproved_watches = 0
+            self._recover()
+        else:
+            self._unproved_watches += 1
+        self._supervisor.changed(self)
 
-    async def _check_version(self) -> None:
+    async def _probe(self) -> None:
+        """Asks which version we must reach to be current. A failure costs only that proof."""
+        asked = self._clock.monotonic()
+        try:
+            self.freshness.aim_for(await self.lister.probe(from_etcd=False), asked)
+        except ApiError:
+            self.errors += 1
+        if self.freshness.reach(self._version):
+            self._supervisor.changed(self)
+
+    async def _require_version_exists(self, began: float) -> None:
         """A watch from a version that etcd has lost gives no error, only silence."""
-        path, page = self.endpoint.path(self.namespace), wire.ListMeta()
-        accept, silence = metadata_only("PartialObjectMetadataList"), self._timing.watch
-        async with self._api.get(path, {"limit": "1"}, accept, silence) as response:
-            async for _ in list_items(response, wire.Object, page, self._api.pacer):
-                pass
-        if _is_older(page.resource_version, self._version):
-            self._from_etcd = True
-            raise ApiError(410, "etcd is behind what we have, so it must have been restored")
+        try:
+            version = await self._supervisor.etcd_version(self, began)
+        except ApiError:
+            self.errors += 1
+            return
+        if is_older(version, self._version):
+            restored = ApiError(410, "etcd is behind what we have, so it must have been restored")
+            self.lister.from_etcd = True
+            self._supervisor.interrupt(inf, restored)
+            raise restored
 
-    def _caught_up(self, as_of: float) -> None:
-        self.error, self.last_heard, self._forbidden_since = None, as_of, None
-        self._on_state(self)
+    def _recover(self) -> None:
+        self.error, self.failures, self._forbidden_since = None, 0, inf
+        self._backoff.reset()
 
     def _fail(self, error: ApiError) -> float:
         """Notes a failure, and returns how long to wait."""
-        timing = self._timing
+        timing, now = self._timing, self._clock.monotonic()
         self.error = error
         self.errors += 1
         self.failures += 1
-        # After an outage etcd may have been restored, and our version may mean something else.
-        if not isinstance(error, StreamCutError) and error.status not in (401, 429):
+        self.freshness.fail()
+        if isinstance(error, StreamCutError):
+            self._must_list |= self.failures % _CUTS_BEFORE_LISTING == 0
+        elif error.status not in (401, 403, 429):
+            # After an outage etcd may have been restored, and our version may mean something else.
             self._must_list = True
         if error.status == 403:
-            self._forbid()
-        elif self.access is Access.PENDING and self._unheard > timing.give_up_after:
+            self._forbidden_since = min(self._forbidden_since, now)
+            lasting = now - self._forbidden_since >= timing.give_up_after
+            if lasting or self.access is not Access.LISTED:
+                self.access = Access.FORBIDDEN
+        elif self.access is Access.PENDING and now - self.freshness.proved > timing.give_up_after:
             self.access = Access.UNREADABLE
-        self._on_state(self)
-        backoff = min(timing.max_retry, timing.first_retry * 2 ** min(self.failures - 1, 16))
+        self._supervisor.changed(self)
+        delay = self._backoff.next_delay()
         if self.access is Access.FORBIDDEN:
-            backoff = timing.recheck
-        return min(error.retry_after, _MAX_RETRY_AFTER) + backoff * random.uniform(0.5, 1.5)
-
-    def _forbid(self) -> None:
-        now = time.monotonic()
-        self._forbidden_since = self._forbidden_since or now
-        if (
-            self.access is not Access.LISTED
-            or now - self._forbidden_since >= self._timing.give_up_after
-        ):
-            self.access = Access.FORBIDDEN
+            delay = timing.recheck * random.uniform(0.5, 1.5)
+        return min(error.retry_after, _MAX_RETRY_AFTER) + delay

@@ -1,77 +1,70 @@
-"""All the feeds of one cluster: starts them, and turns their states into the store's."""
+"""All the feeds of one cluster: starts them, and turns their health into the store's."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 
-from resolver.core.owners import Access, KindStatus
+from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import NODE, POD, SERVICE, Kind
-from resolver.core.store import Store
-from resolver.sources.kube.api import Api, Endpoint
-from resolver.sources.kube.feed import Feed, Timing
+from resolver.core.store.writer import Writer
+from resolver.sources.kube.api import Api, ApiError, Endpoint
+from resolver.sources.kube.feed import Feed, Health
+from resolver.sources.kube.timing import Timing
+from resolver.sources.kube.troubles import TroubleLog
 
-# The answer for any address may rest on these.
-_ADDRESS_KINDS = (POD, NODE, SERVICE)
-# A watch that recovers by then is routine.
-_FAILURES_BEFORE_WARNING = 3
-
-log = logging.getLogger(__name__)
+ADDRESS_KINDS = (POD, NODE, SERVICE)
+"""The answer for any address may rest on these."""
 
 
 class Feeds:
+    """Supervises the feeds. Only a change in one's health costs more than constant time.
+
+    `on_change` is called soon after any such change, once the store's kinds have been updated.
+    """
+
     def __init__(
         self,
         api: Api,
-        store: Store,
+        writer: Writer,
         namespaces: Sequence[str],
         timing: Timing,
         tasks: asyncio.TaskGroup,
+        on_change: Callable[[], None],
     ) -> None:
         self.api = api
-        self.store = store
+        self.writer = writer
         self.timing = timing
-        self.prefix = f"{store.name}: " if store.name else ""
+        self.log = TroubleLog(writer.store.name)
         self.by_kind: dict[Kind, list[Feed]] = {}
-        self.on_change: Callable[[], None] = lambda: None
-        self.on_missing: Callable[[], None] = lambda: None
         self._namespaces = namespaces
         self._tasks = tasks
+        self._on_change = on_change
         self._running: dict[Feed, asyncio.Task[None]] = {}
-        self._reported: dict[Feed, str] = {}
+        self._health: dict[Feed, tuple[Health, ApiError | None]] = {}
+        self._unpublished: set[Kind] = set()
+        self._etcd_versions: dict[Kind, tuple[float, str]] = {}
 
     def __iter__(self) -> Iterator[Feed]:
         return iter(self._running)
 
     @property
-    def stale(self) -> bool:
-        return any(
-            feed.stale or (feed.lists > 0 and kind == POD and feed.access is Access.FORBIDDEN)
-            for kind in _ADDRESS_KINDS
+    def stale(self) -> frozenset[str]:
+        """The namespaces whose addresses we cannot vouch for. "" stands for all of them."""
+        return frozenset(
+            feed.collection.namespace
+            for kind in ADDRESS_KINDS
             for feed in self.by_kind[kind]
+            if feed.health.stale or (kind == POD and feed.access is not Access.LISTED)
         )
 
     @property
     def unlisted(self) -> tuple[str, ...]:
         feeds = (*self.by_kind[NODE], *self.by_kind[SERVICE])
-        return tuple({f.endpoint.plural: 0 for f in feeds if f.access is not Access.LISTED})
+        plurals = [feed.endpoint.plural for feed in feeds if feed.access is not Access.LISTED]
+        return tuple(dict.fromkeys(plurals))
 
     def is_current(self, kind: Kind) -> bool:
         return all(feed.current for feed in self.by_kind.get(kind, ()))
-
-    def start(self, endpoint: Endpoint) -> None:
-        scopes = self._namespaces if endpoint.namespaced and self._namespaces else [""]
-        feeds = self.by_kind[endpoint.kind] = [
-            Feed(self.api, self.store, endpoint, scope, self.timing, self._changed)
-            for scope in scopes
-        ]
-        for feed in feeds:
-            self._running[feed] = self._tasks.create_task(feed.run())
-        self.publish(endpoint.kind)
-
-    def stop(self, kind: Kind) -> None:
-        for feed in self.by_kind.pop(kind):
-            self._running.pop(feed).cancel()
-            self._reported.pop(feed, None)
 
     def is_missing(self, kind: Kind) -> bool:
         return any(feed.error and feed.error.status == 404 for feed in self.by_kind[kind])
@@ -79,61 +72,72 @@ class Feeds:
     def is_forbidden(self, kind: Kind) -> bool:
         return all(feed.access is Access.FORBIDDEN for feed in self.by_kind[kind])
 
-    def publish(self, kind: Kind) -> None:
-        feeds = self.by_kind[kind]
-        access = {feed.namespace: feed.access for feed in feeds}
-        self.store.owners.set_status(
-            kind,
-            KindStatus(
-                access.pop("", Access.LISTED),
-                access,
-                feeds[0].endpoint.namespaced,
-                feeds[0].endpoint.plural,
-                any(feed.stale for feed in feeds),
-            ),
-        )
+    def start(self, endpoint: Endpoint) -> None:
+        scopes = self._namespaces if endpoint.namespaced and self._namespaces else [""]
+        feeds = [Feed(self.api, self.writer, endpoint, each, self.timing, self) for each in scopes]
+        self.by_kind[endpoint.kind] = feeds
+        for feed in feeds:
+            self._running[feed] = self._tasks.create_task(feed.run())
+            self.changed(feed)
+        self._publish_kind(endpoint.kind)
 
-    def describe_error(self, feed: Feed) -> str:
-        endpoint, error = feed.endpoint, feed.error
-        if error is None or error.status in (0, 401):
-            return str(error or "")
-        where = f" in namespace {feed.namespace}" if feed.namespace else ""
-        if error.status != 403:
-            return f"cannot watch {endpoint.label}{where}: {error}"
-        return (
-            f"forbidden to watch {endpoint.label}{where}; grant the rule"
-            f' {{apiGroups: ["{endpoint.kind[0]}"], resources: ["{endpoint.plural}"],'
-            ' verbs: ["get", "list", "watch"]}'
-        )
+    def stop(self, kind: Kind) -> None:
+        for feed in self.by_kind.pop(kind):
+            self._running.pop(feed).cancel()
+            del self._health[feed]
+            self.log.forget(feed)
 
-    def _changed(self, feed: Feed) -> None:
-        kind = feed.endpoint.kind
-        if kind == POD:
-            self._note_coverage()
-        elif feed.access is Access.FORBIDDEN and feed.lists:
+    def check(self) -> None:
+        """Notices the feeds that have fallen behind or gone stale by the passing of time alone."""
+        for feed, (health, _) in self._health.items():
+            if health.behind_since != inf or feed.freshness.behind:
+                self.changed(feed)
+
+    def changed(self, feed: Feed) -> None:
+        health, (kind, _) = feed.health, feed.collection
+        before, error_before = self._health.get(feed, (None, None))
+        if (health, feed.error) == (before, error_before):
+            return
+        self._health[feed] = health, feed.error
+        if kind != POD and health.access is Access.FORBIDDEN and feed.lists and health != before:
             # What we can no longer follow would go wrong in time.
-            for uid in self.store.uids(kind, feed.namespace):
-                self.store.delete(uid, keep=False)
-        self.publish(kind)
-        self._report(feed)
-        if self.is_missing(kind):
-            self.on_missing()
-        self.on_change()
+            for uid in self.writer.uids(feed.collection):
+                self.writer.delete(uid, feed.freshness.since_proof(), keep=False)
+        if kind in ADDRESS_KINDS:
+            # Where Nodes or Services cannot be listed a miss says so, and needs no coverage.
+            counts = kind == POD or health.access is Access.LISTED
+            self.writer.set_behind(feed.collection, health.behind_since if counts else inf)
+        self.log.note(feed)
+        if not self._unpublished:
+            # Many namespaces change at once, and each publication reads them all.
+            self._tasks.create_task(self._publish())
+        self._unpublished.add(kind)
 
-    def _note_coverage(self) -> None:
-        behind = [feed for feed in self.by_kind[POD] if not feed.current]
-        if behind:
-            self.store.coverage.lose(min(feed.last_heard for feed in behind))
-        else:
-            self.store.coverage.regain(self.store.clock())
+    def interrupt(self, older_than: float, error: ApiError) -> None:
+        for feed in self._running:
+            feed.interrupt(older_than, error)
 
-    def _report(self, feed: Feed) -> None:
-        """One line for each trouble, however many feeds it hits, and one at its end."""
-        if feed.error is None:
-            if self._reported.pop(feed, None) not in (None, *self._reported.values()):
-                log.info("%swatching %s again", self.prefix, feed.endpoint.label)
-        elif feed.failures >= _FAILURES_BEFORE_WARNING or not feed.lists:
-            problem = self.describe_error(feed)
-            if problem not in self._reported.values():
-                log.warning("%s%s", self.prefix, problem)
-            self._reported[feed] = problem
+    async def etcd_version(self, feed: Feed, not_before: float) -> str:
+        """The feeds of all namespaces share one reading."""
+        kind = feed.endpoint.kind
+        asked, version = self._etcd_versions.get(kind, (-inf, ""))
+        if asked < not_before:
+            asked, version = self.api.clock.monotonic(), await feed.lister.probe(from_etcd=True)
+            self._etcd_versions[kind] = asked, version
+        return version
+
+    async def _publish(self) -> None:
+        kinds, self._unpublished = self._unpublished, set()
+        for kind in kinds & self.by_kind.keys():
+            self._publish_kind(kind)
+        self._on_change()
+
+    def _publish_kind(self, kind: Kind) -> None:
+        feeds = self.by_kind[kind]
+        access = {feed.collection.namespace: feed.access for feed in feeds}
+        stale = frozenset(feed.collection.namespace for feed in feeds if feed.health.stale)
+        endpoint = feeds[0].endpoint
+        status = KindStatus(
+            access.pop("", Access.LISTED), access, endpoint.namespaced, endpoint.plural, stale
+        )
+        self.writer.set_kind_status(kind, status)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from resolver.core.backoff import Backoff
 from resolver.core.resolver import Resolver
-from resolver.core.rules import Rules
-from resolver.core.store import Store
+from resolver.core.time.history import HistoryLimits
+from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
+from resolver.sources.kube.api import Api
 from resolver.sources.kube.cluster import Cluster
 from resolver.sources.kube.credentials import PLUGIN_FAILED, CredentialError, Credentials
-from resolver.sources.kube.feed import Timing
 from resolver.sources.kube.targets import Targets
+from resolver.sources.kube.timing import Timing
 
 # How long the first cluster to sync waits for the others, if they neither sync nor fail.
 _WAIT_FOR_OTHERS = 10.0
@@ -27,12 +28,13 @@ class Fleet:
     """Keeps one store in the resolver for each target cluster, and never mixes two in a store."""
 
     def __init__(
-        self, resolver: Resolver, rules: Rules, targets: Targets, timing: Timing, pacer: Pacer
+        self, resolver: Resolver, targets: Targets, timing: Timing, clock: Clock, pacer: Pacer
     ) -> None:
+        self._clock = clock
         self._pacer = pacer
         self.clusters: dict[str, Cluster] = {}
         self._resolver = resolver
-        self._rules = rules
+        self._rules = resolver.rules
         self._targets = targets
         self._timing = timing
         self._running: dict[str, asyncio.Task[None]] = {}
@@ -48,10 +50,10 @@ class Fleet:
     def why_not_ready(self) -> str:
         """Leaves out what a plugin printed, as anyone who reaches the admin port can read it."""
         reasons = [
-            f"{name}: " * bool(name)
+            (f"{name}: " if name else "")
             + (cluster.failure or f"waiting for {', '.join(cluster.waiting_for())}")
             for name, cluster in self.clusters.items()
-            if not cluster.store.ready
+            if not cluster.store.status.ready
         ]
         reasons = reasons or [self._credential_problem or "no cluster is connected yet"]
         return "; ".join("".join(reason.partition(PLUGIN_FAILED)[:2]) for reason in reasons)
@@ -88,40 +90,41 @@ class Fleet:
             await asyncio.sleep(backoff.next_delay())
 
     def _add(self, tasks: asyncio.TaskGroup, name: str, credentials: Credentials) -> None:
-        targets = self._targets
-        store = Store(self._rules, time.time, name, targets.retention, targets.max_history)
+        api, targets = Api(credentials, self._clock, self._pacer), self._targets
+        limits = HistoryLimits(targets.retention, targets.max_history)
         cluster = self.clusters[name] = Cluster(
-            store, credentials, targets.namespaces, self._timing, self._pacer
+            name, self._rules, api, targets.namespaces, limits, self._timing, self._open_when_due
         )
-        cluster.on_change = self._open_when_due
-        self._resolver.add(store)
+        self._resolver.add(cluster.store)
         self._running[name] = tasks.create_task(self._run_cluster(name, cluster))
 
     async def _run_cluster(self, name: str, cluster: Cluster) -> None:
         try:
             try:
-                await cluster.credentials.current()
+                await cluster.api.credentials.current()
             except CredentialError as error:
                 # One bad file in a folder is reported by its feeds, and may yet be mended.
                 if error.permanent and self._targets.folder is None:
                     raise
             await cluster.run()
         finally:
-            cluster.credentials.close()
+            cluster.api.credentials.close()
 
     def _remove(self, name: str) -> None:
         self._running.pop(name).cancel()
-        self.clusters.pop(name).credentials.close()
+        self.clusters.pop(name).api.credentials.close()
         self._resolver.remove(name)
 
     def _open_when_due(self) -> None:
         """An address may be held in two clusters, so the first to sync does not answer alone."""
         clusters = self.clusters.values()
-        if not self._resolver.open and any(cluster.store.ready for cluster in clusters):
+        if not self._resolver.ready and any(cluster.store.status.ready for cluster in clusters):
             self._first_synced = self._first_synced or time.monotonic()
             overdue = time.monotonic() > self._first_synced + _WAIT_FOR_OTHERS
-            if overdue or all(cluster.store.ready or cluster.failure for cluster in clusters):
-                self._resolver.set_open()
+            if overdue or all(
+                cluster.store.status.ready or cluster.failure for cluster in clusters
+            ):
+                self._resolver.open()
 
     async def _follow(self, tasks: asyncio.TaskGroup, folder: Path) -> None:
         known: dict[str, tuple[Path, bytes]] = {}
@@ -135,7 +138,7 @@ class Fleet:
                 for name, (path, content) in files.items():
                     if name in known:
                         known_path, known_content = known[name]
-                        credentials = self.clusters[name].credentials
+                        credentials = self.clusters[name].api.credentials
                         if credentials.moved or path != known_path:
                             log.info("%s: starting anew, as it may now be another cluster", name)
                             self._remove(name)

@@ -26,6 +26,11 @@ class _Splitter:
         self._pieces: list[bytes] = []
         self._missing = 0
 
+    @property
+    def has_partial(self) -> bool:
+        """Whether an object has begun to arrive and is not whole yet."""
+        return bool(self._pieces)
+
     def _join(self, chunk: bytes) -> bytes:
         """All that is unread, or nothing while the next object is known to be incomplete."""
         self._pieces.append(chunk)
@@ -105,7 +110,7 @@ class FrameSplitter(_Splitter):
         return frames
 
     def finish(self) -> None:
-        if self._pieces:
+        if self.has_partial:
             raise FramingError("the watch ended in the middle of an event")
 
 

@@ -4,10 +4,11 @@ import asyncio
 
 from cachetools import TTLCache
 
-from resolver.core.owners import Access
+from resolver.core.kinds import Access
 from resolver.core.records import POD, Resource
 from resolver.sources.decode import ResourceDecoder
-from resolver.sources.kube.api import ApiError, Endpoint, accept_metadata
+from resolver.sources.kube.api import ApiError, accept_header
+from resolver.sources.kube.feed import Feed
 from resolver.sources.kube.feeds import Feeds
 from resolver.sources.kube.replies import single_object
 
@@ -18,6 +19,8 @@ _TIMEOUT = 5.0
 
 
 class OwnerFetcher:
+    """Fetches single owners, with one request however many lookups wait for each."""
+
     def __init__(self, feeds: Feeds, tasks: asyncio.TaskGroup) -> None:
         self._feeds = feeds
         self._tasks = tasks
@@ -25,19 +28,20 @@ class OwnerFetcher:
         self._asked: TTLCache[str, bool] = TTLCache(_MAX_REMEMBERED, _REMEMBER_SECONDS)
 
     def fetch(self, link: Resource) -> None:
-        """All who wait for one owner share one request, and the rate of requests is bounded."""
+        """Starts the request, unless it was made lately or too many have been."""
         feeds = self._feeds.by_kind.get(link.kind)
-        access = self._feeds.store.owners.status(link.kind).access_in(link.namespace)
+        access = self._feeds.writer.store.owners.status(link.kind).access_in(link.namespace)
         full = len(self._asked) >= _MAX_REMEMBERED
         if feeds and access is Access.LISTED and link.uid not in self._asked and not full:
             self._asked[link.uid] = True
-            self._tasks.create_task(self._fetch(feeds[0].endpoint, link))
+            self._tasks.create_task(self._fetch(feeds[0], link))
 
-    async def _fetch(self, endpoint: Endpoint, link: Resource) -> None:
-        store, accept = self._feeds.store, accept_metadata("PartialObjectMetadata")
+    async def _fetch(self, feed: Feed, link: Resource) -> None:
+        writer, store, endpoint = self._feeds.writer, self._feeds.writer.store, feed.endpoint
+        accept = accept_header("PartialObjectMetadata" if feed.lister.metadata_only else "")
         try:
             async with self._slots:
-                if link.uid not in store.owners.awaited:
+                if not store.owners.is_expected(link.uid):
                     return
                 path = endpoint.path(link.namespace, link.name or "/")
                 async with self._feeds.api.get(path, {}, accept, _TIMEOUT) as response:
@@ -45,10 +49,10 @@ class OwnerFetcher:
                     owner = decoder.decode(await single_object(response))
         except ApiError as error:
             if error.status == 404:
-                store.owners.give_up(link.uid)
+                writer.give_up_on_owner(link.uid)
             return
         if owner.uid != link.uid:
-            store.owners.give_up(link.uid)
-        elif link.kind != POD:
+            writer.give_up_on_owner(link.uid)
+        elif isinstance(owner, Resource) and link.kind != POD:
             # A pod that owns pods comes, whole, on the pods' own watch.
-            store.borrow(owner)
+            writer.put_fetched_owner(owner, feed.freshness.since_proof())

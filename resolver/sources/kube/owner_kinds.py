@@ -5,9 +5,11 @@ import contextlib
 import logging
 import random
 import time
+from collections.abc import Callable
 
-from resolver.core.owners import Access, KindStatus
-from resolver.core.records import NAMESPACE, NODE, SECRET, SERVICE, Kind, format_kind
+from resolver.core.kinds import Access, KindStatus
+from resolver.core.records import SECRET, Kind, format_kind
+from resolver.core.time.coverage import Collection
 from resolver.sources.kube.api import Endpoint
 from resolver.sources.kube.discovery import discover
 from resolver.sources.kube.feeds import Feeds
@@ -34,26 +36,37 @@ log = logging.getLogger(__name__)
 
 
 class OwnerKinds:
-    def __init__(self, feeds: Feeds) -> None:
+    """Starts a feed for each kind that a pod's walk may reach, at a bounded rate of requests.
+
+    `on_change` is called after each round of decisions.
+    """
+
+    def __init__(self, feeds: Feeds, on_change: Callable[[], None]) -> None:
         self._feeds = feeds
-        self._owners = feeds.store.owners
+        self._on_change = on_change
+        self._writer = feeds.writer
+        self._owners = feeds.writer.store.owners
         self._wake = asyncio.Event()
         self._discovered: set[Kind] = set()
         self._insisted: set[Kind] = set()
         self._failing_since: dict[Kind, float] = {}
         self._warned: set[Access] = set()
-        self._owners.on_kind_wanted = self.want
-        feeds.on_missing = self._wake.set
 
     def want(self, kind: Kind) -> None:
         if kind in self._feeds.by_kind:
             return
         if self._owners.status(kind).access is Access.NO_SUCH_KIND:
             # A new reference suggests that its CRD has been installed since we looked.
-            self._owners.set_status(kind, KindStatus())
+            self._writer.set_kind_status(kind, KindStatus())
         self._wake.set()
 
+    def look_for_missing(self) -> None:
+        """Discovers again the kinds whose feeds have got a 404, as their CRDs may have changed."""
+        if any(map(self._feeds.is_missing, self._discovered)):
+            self._wake.set()
+
     def insist_on(self, kinds: set[Kind]) -> None:
+        """Watches these kinds even though no walk reaches them."""
         self._insisted |= kinds
         self._wake.set()
 
@@ -83,34 +96,26 @@ class OwnerKinds:
                 earliest = loop.time() - _BURST_ROUNDS * _MIN_ROUND_INTERVAL
                 allowed_at = max(allowed_at, earliest) + _MIN_ROUND_INTERVAL
                 await asyncio.sleep(allowed_at - loop.time())
-                # In no fixed order, so that no kind is always the one past the limit.
+                # The order is random, so that no kind is always the one past the limit.
                 random.shuffle(kinds)
                 for kind, found in (await discover(self._feeds.api, kinds)).items():
                     if self._is_worth_retrying(kind, found):
                         self._wake.set()
                     else:
                         self._place(kind, found)
-            self._feeds.on_change()
+            self._on_change()
 
     def _named(self) -> set[Kind]:
-        return self._owners.named.keys() | self._insisted
+        return self._owners.followed_kinds() | self._insisted
 
     def _forget_unnamed(self) -> None:
         kept = self._named() | self._feeds.by_kind.keys()
-        for kinds in (self._owners.kinds, self._failing_since):
-            for kind in kinds.keys() - kept:
-                del kinds[kind]
+        self._writer.forget_kinds_except(kept)
+        for kind in self._failing_since.keys() - kept:
+            del self._failing_since[kind]
 
     def _is_needed(self, kind: Kind) -> bool:
-        """Nodes and Services are watched for their addresses; their owners seldom matter."""
-        owners = self._owners
-        return kind in self._insisted or any(
-            not isinstance(dependent, str)
-            or dependent in owners.dependents
-            or owners.resources[dependent].kind not in (NODE, SERVICE, NAMESPACE)
-            for uid in owners.named.get(kind, ())
-            for dependent in owners.dependents[uid]
-        )
+        return kind in self._insisted or self._owners.is_needed(kind)
 
     def _unplaced(self, recheck: bool) -> list[Kind]:
         """Starts what needs no discovery, and returns the kinds that do."""
@@ -121,7 +126,7 @@ class OwnerKinds:
             if kind in _BUILT_IN:
                 self._feeds.start(_BUILT_IN[kind])
             elif kind == SECRET:
-                self._owners.set_status(kind, KindStatus(Access.NOT_WATCHED))
+                self._writer.set_kind_status(kind, KindStatus(Access.NOT_WATCHED))
             elif recheck or self._owners.status(kind).access is Access.PENDING:
                 kinds.append(kind)
         return kinds
@@ -149,7 +154,7 @@ class OwnerKinds:
             self._warn(found, kind, f"{MAX_WATCHED_KINDS} other custom kinds are watched already")
         elif found is Access.UNREADABLE:
             self._warn(found, kind, "discovery of its API group fails")
-        self._owners.set_status(kind, KindStatus(found))
+        self._writer.set_kind_status(kind, KindStatus(found))
 
     def _make_room(self) -> bool:
         counted = [kind for kind in self._discovered if not self._feeds.is_forbidden(kind)]
@@ -158,24 +163,24 @@ class OwnerKinds:
         idle = next((kind for kind in counted if self._is_idle(kind)), None)
         if idle is not None:
             self._stop(idle, moved=False)
-            self._owners.set_status(idle, KindStatus(Access.NOT_WATCHED))
+            self._writer.set_kind_status(idle, KindStatus(Access.NOT_WATCHED))
         return idle is not None
 
     def _is_idle(self, kind: Kind) -> bool:
         """References to objects that do not exist hold no place."""
-        owners = self._owners
-        found = any(uid in owners.resources for uid in owners.named.get(kind, ()))
+        found = self._owners.has_any_named(kind)
         return not self._is_needed(kind) or (self._feeds.is_current(kind) and not found)
 
     def _stop(self, kind: Kind, *, moved: bool) -> None:
         self._discovered.remove(kind)
+        arrival = self._feeds.by_kind[kind][0].freshness.since_proof()
         self._feeds.stop(kind)
         if not moved:
-            for uid in self._feeds.store.uids(kind):
-                self._feeds.store.delete(uid)
+            for uid in self._writer.uids(Collection(kind)):
+                self._writer.delete(uid, arrival)
 
     def _warn(self, access: Access, kind: Kind, why: str) -> None:
         """Once for each cause, as whoever can create a pod can name any number of kinds."""
         if access not in self._warned:
             self._warned.add(access)
-            log.warning("%schains stop at %s: %s", self._feeds.prefix, format_kind(kind), why)
+            log.warning("%schains stop at %s: %s", self._feeds.log.prefix, format_kind(kind), why)

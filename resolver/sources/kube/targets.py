@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from resolver.core.errors import InputError
-from resolver.core.store import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
+from resolver.core.time.history import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
 from resolver.sources.kube.credentials import Credentials, default_kubeconfig
 
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")

@@ -7,15 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.core.answer import Outcome
-from resolver.core.resolver import Resolver
-from resolver.protocols.backend import Backend
 from resolver.protocols.mesh.envoy import Envoy
 from resolver.sources.files.snapshot import DEMO, load_snapshot
-from testbed.objects import RULES, container, obj, pod, record, store_of, uid_of
+from testbed.objects import RULES, container, obj, pod, record, uid_of
+from testbed.stores import ScriptedStore, backend_of, resolver_over
 from tests.protocols.mesh.wire import decode, encode, finish, struct
 
 NAMESPACE = "envoy.filters.http.ext_proc"
-DEMO_ENVOY = Envoy(Backend(Resolver([load_snapshot(DEMO, RULES)])))
+DEMO_ENVOY = Envoy(backend_of(resolver_over(load_snapshot(DEMO, RULES))))
 CHECKOUT = {
     "name": "checkout-7d9f8b6c5d-x2k4p",
     "namespace": "shop",
@@ -51,8 +50,8 @@ def process(envoy, attributes):
 
 
 def envoy_of(objects):
-    store = store_of(objects)
-    return store, Envoy(Backend(Resolver([store])))
+    store = ScriptedStore(objects)
+    return store, Envoy(backend_of(resolver_over(store)))
 
 
 @pytest.mark.parametrize("address", ["10.8.0.11", "::ffff:10.8.0.11", "fd00:8:0::11"])
@@ -134,13 +133,13 @@ def test_losing_the_cluster_during_a_wait_still_allows():
 
 
 def test_before_the_first_sync_it_allows():
-    envoy = Envoy(Backend(Resolver(ready=False)))
+    envoy = Envoy(backend_of(resolver_over()))
     assert check(envoy, "10.8.0.11") == {}
     assert process(envoy, {"source.address": "10.8.0.11:1"}) == {}
 
 
 def test_each_end_is_counted_once():
-    backend = Backend(Resolver([load_snapshot(DEMO, RULES)]))
+    backend = backend_of(resolver_over(load_snapshot(DEMO, RULES)))
     check(Envoy(backend), "10.8.0.11", "10.8.0.32")
     counts = backend.stats.lookups("ext_authz")
     assert (counts[Outcome.POD], counts[Outcome.UNKNOWN], sum(counts)) == (1, 1, 2)
@@ -182,8 +181,11 @@ def test_no_input_is_denied(noise, port):
 
 
 def test_no_name_while_another_cluster_might_have_the_address():
-    west, east = store_of([pod("a", ip="10.0.0.1")], name="west"), store_of([], name="east")
-    envoy = Envoy(Backend(Resolver([west, east])))
+    west, east = (
+        ScriptedStore([pod("a", ip="10.0.0.1")], name="west"),
+        ScriptedStore([], name="east"),
+    )
+    envoy = Envoy(backend_of(resolver_over(west, east)))
     assert check(envoy, "10.0.0.1")["source.name"] == "a"
     east.set_state(ready=False, stale=False)
     assert check(envoy, "10.0.0.1") == {}

@@ -16,17 +16,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.core.errors import NotReadyError
-from resolver.core.resolver import Resolver
 from resolver.core.rules import build_rules
-from resolver.protocols.backend import Backend
 from resolver.protocols.mesh.mixer import PATH, Mixer, guess_plural
 from resolver.sources.files.snapshot import DEMO, load_snapshot
 from resolver.wire.mixer_pb2 import OutputMsg
-from testbed.objects import RULES, deployment, obj, pod, record, resolver_of, store_of, uid_of
+from testbed.objects import RULES, deployment, obj, pod, record, uid_of
+from testbed.stores import ScriptedStore, backend_of, resolver_of, resolver_over
 from tests.protocols.mesh.wire import decode, encode, finish
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "mixer"
-DEMO_MIXER = Mixer(Backend(Resolver([load_snapshot(DEMO, RULES)])))
+DEMO_MIXER = Mixer(backend_of(resolver_over(load_snapshot(DEMO, RULES))))
 ORDERS = "kubernetes://orders-db-0.shop"
 
 
@@ -41,7 +40,7 @@ def ask(instance, mixer=DEMO_MIXER, **options):
 def about(*objects, **options):
     """The answer for the last object, a pod."""
     uid = f"kubernetes://{objects[-1]['metadata']['name']}.shop"
-    return ask({1: uid}, Mixer(Backend(resolver_of(objects, **options))))
+    return ask({1: uid}, Mixer(backend_of(resolver_of(objects, **options))))
 
 
 def test_all_fields_under_mixers_numbers(demo):
@@ -129,8 +128,8 @@ def test_a_bare_pod_with_dots_and_no_address():
 
 def test_a_late_report_finds_a_deleted_pod_by_uid_only():
     gone = pod("gone", ip="fd00::1")
-    store = store_of([gone])
-    mixer = Mixer(Backend(Resolver([store])))
+    store = ScriptedStore([gone])
+    mixer = Mixer(backend_of(resolver_over(store)))
     store.delete(uid_of(gone))
     assert ask({1: "kubernetes://gone.shop"}, mixer).source_pod_ip.value == ip("fd00::1")[1]
     assert ask({2: ip("fd00::1")}, mixer) == OutputMsg()
@@ -170,8 +169,8 @@ def test_only_exposed_labels_leave():
 def test_a_workload_that_may_yet_change_is_awaited_or_left_out():
     cron_job = obj("CronJob", "backup")
     job = obj("Job", "backup-1", cron_job)
-    store = store_of([cron_job])
-    mixer = Mixer(Backend(Resolver([store])))
+    store = ScriptedStore([cron_job])
+    mixer = Mixer(backend_of(resolver_over(store)))
     store.put(record(pod("run", job)))
     reply = ask({1: "run.shop"}, mixer)
     assert reply.source_pod_name == "run"
@@ -182,7 +181,7 @@ def test_a_workload_that_may_yet_change_is_awaited_or_left_out():
 
 def test_before_the_first_sync_it_refuses():
     with pytest.raises(NotReadyError):
-        ask({1: ORDERS}, Mixer(Backend(Resolver(ready=False))))
+        ask({1: ORDERS}, Mixer(backend_of(resolver_over())))
 
 
 @given(st.text(max_size=600), st.binary(max_size=17), st.integers(-(2**63), 2**63 - 1))

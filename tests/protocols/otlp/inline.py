@@ -2,10 +2,10 @@
 
 import asyncio
 
-from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import Proxy
 from resolver.protocols.otlp.signals import SIGNALS
+from testbed.stores import backend_of
 from tests.protocols.otlp.messages import REQUESTS, attributes, from_json, to_json, traces
 
 _SIGNALS = {signal.name: signal for signal in SIGNALS}
@@ -16,7 +16,7 @@ class Inline:
 
     def __init__(self, resolver, *, as_json=False, takes_json=True, wait=0, max_growth=1 << 24):
         self.resolver, self.as_json, self.takes_json = resolver, as_json, takes_json
-        self.backend = Backend(resolver)
+        self.backend = backend_of(resolver)
         self.stats = self.backend.stats
         self.proxy = Proxy(
             self.backend, self, wait=wait, max_growth=max_growth, max_in_flight=1 << 26

@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from resolver.protocols.otlp import edits as plans
+from resolver.protocols.otlp import edits
 from resolver.sources.files.rules_file import load_rules
 from testbed import objects as o
+from testbed.stores import resolver_of
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import attributes, traces
 
@@ -17,7 +18,7 @@ BY_IP = {"k8s.pod.ip": IP}
 @pytest.fixture(params=["protobuf", "json"])
 def proxy_for(request):
     def build(objects, **options):
-        return Inline(o.resolver_of(objects, **options), as_json=request.param == "json")
+        return Inline(resolver_of(objects, **options), as_json=request.param == "json")
 
     return build
 
@@ -165,15 +166,15 @@ def test_listed_labels_and_annotations_follow_their_objects(proxy_for, tmp_path)
 
 
 def test_a_request_that_would_grow_too_much_goes_on_as_it_came():
-    proxy = Inline(o.resolver_of(o.deployment("cart", ip=IP)), max_growth=5000)
+    proxy = Inline(resolver_of(o.deployment("cart", ip=IP)), max_growth=5000)
     request = traces(*[BY_IP] * 100)
     assert asyncio.run(proxy.export(request)) == request
     assert proxy.counted("otlp_requests") == {"forwarded_unenriched": 1}
 
 
 def test_more_resources_than_are_remembered_are_all_enriched(monkeypatch):
-    monkeypatch.setattr(plans, "MAX_KEPT_BYTES", 1_000_000)
-    proxy = Inline(o.resolver_of(o.deployment("cart", ip=IP)))
+    monkeypatch.setattr(edits, "MAX_KEPT_BYTES", 1_000_000)
+    proxy = Inline(resolver_of(o.deployment("cart", ip=IP)))
     sent = asyncio.run(proxy.export(traces(*[BY_IP | {"process.pid": n} for n in range(3000)])))
     assert {attributes(sent, n)["k8s.workload.name"] for n in range(3000)} == {"cart"}
-    assert len(proxy.proxy._planner._kept) < 3000
+    assert len(proxy.proxy._editor._kept) < 3000

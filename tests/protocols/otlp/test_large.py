@@ -8,10 +8,11 @@ import pytest
 
 from resolver.protocols.otlp.status import ExportError
 from testbed import objects as o
+from testbed.stores import resolver_of
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import attributes, to_json, traces
 
-RESOLVER = o.resolver_of(o.deployment("cart", ip="10.0.0.1"))
+RESOLVER = resolver_of(o.deployment("cart", ip="10.0.0.1"))
 CART = {"k8s.pod.ip": "10.0.0.1"}
 parse = type(traces()).FromString
 

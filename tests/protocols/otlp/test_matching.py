@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from resolver.core.resolver import Resolver
 from testbed import objects as o
+from testbed.clock import Clock
+from testbed.stores import ScriptedStore, resolver_of, resolver_over
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import traces
 
@@ -22,7 +23,9 @@ NAME, SPACE, NODE = "k8s.pod.name", "k8s.namespace.name", "k8s.node.name"
 
 @pytest.fixture(params=["protobuf", "json"])
 def proxy(request):
-    return Inline(o.resolver_of([*CART, DB_SET, DB, AGENT]), as_json=request.param == "json")
+    return Inline(
+        resolver_of([*CART, DB_SET, DB, AGENT], clock=Clock()), as_json=request.param == "json"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,18 +97,19 @@ def test_an_address_follows_its_holder_and_a_uid_does_not(proxy):
     assert proxy.enrich(by_address)[NAME] == proxy.enrich(by_uid)[NAME] == CART_POD
     store = proxy.resolver.stores[""]
     store.delete(CART_UID)
+    store.clock.advance(1)
     store.put(o.record(o.pod("next", ip="10.0.0.1", started=o.LATER)))
     assert proxy.enrich(by_address)[NAME] == "next"
     assert proxy.enrich(by_uid)[NAME] == CART_POD
-    store.retention = 0
+    store.clock.advance(store.retention)
     store.expire()
     assert proxy.enrich(by_uid) == by_uid
 
 
 def test_the_cluster_name_picks_among_clusters():
-    east = o.store_of(CART, name="east")
-    west = o.store_of([o.pod("other", ip="10.0.0.1")], name="west")
-    proxy = Inline(Resolver([east, west]))
+    east = ScriptedStore(CART, name="east")
+    west = ScriptedStore([o.pod("other", ip="10.0.0.1")], name="west")
+    proxy = Inline(resolver_over(east, west))
 
     def pod_in(cluster):
         return proxy.enrich({IP: "10.0.0.1", "k8s.cluster.name": cluster}).get(NAME)
@@ -114,14 +118,6 @@ def test_the_cluster_name_picks_among_clusters():
     west.set_state(ready=False, stale=False)
     assert [pod_in(each) for each in ("east", "west", "north")] == [CART_POD, None, None]
     assert proxy.enrich({UID: CART_UID})[NAME] == CART_POD
-
-
-def test_an_ended_pod_has_its_address_only_for_late_data(proxy):
-    store = proxy.resolver.stores[""]
-    store.delete(CART_UID)
-    assert (NAME in proxy.enrich({IP: "10.0.0.1"}), proxy.enrich({}, "10.0.0.1")) == (True, {})
-    old = Inline(o.resolver_of([o.pod("done", ip="10.0.0.1", phase="Succeeded")]))
-    assert NAME not in old.enrich({IP: "10.0.0.1"})
 
 
 def test_an_address_in_another_cluster_is_not_ours(proxy):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from functools import cache
 
 import pytest
@@ -12,12 +13,13 @@ from hypothesis import strategies as st
 from resolver.protocols.otlp.status import ExportError
 from resolver.wire.encoding import delimited
 from testbed import objects as o
+from testbed.stores import resolver_of
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import REQUESTS, any_value, attributes, batches, to_json, traces
 
 CART = o.deployment("cart", ip="10.0.0.1")
 BY_IP = {"k8s.pod.ip": "10.0.0.1"}
-RESOLVER = o.resolver_of(CART)
+RESOLVER = resolver_of(CART)
 PROXIES = {
     "protobuf": Inline(RESOLVER),
     "json": Inline(RESOLVER, as_json=True),
@@ -149,7 +151,12 @@ def test_fields_of_a_later_otlp_and_a_resource_in_two_parts_survive():
 
 @pytest.mark.usefixtures("any_part_size")
 def test_json_keeps_unknown_keys_and_spellings():
-    span = {"traceId": "AB" * 16, "startTimeUnixNano": 2**64 - 1, "future": [{"resource": {}}]}
+    # The time is a number that a double cannot hold.
+    span = {
+        "traceId": "AB" * 16,
+        "startTimeUnixNano": time.time_ns() | 1,
+        "future": [{"resource": {}}],
+    }
     batch = {"resource": {"future": 1}, "scopeSpans": [{"spans": [span]}]}
     raw = json.dumps({"resourceSpans": [batch], "future": None}).encode()
     document = json.loads(PROXIES["json"].raw(raw, peer="10.0.0.1"))

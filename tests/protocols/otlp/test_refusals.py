@@ -11,8 +11,8 @@ import pytest
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode as Code
 
-from resolver.core.resolver import Resolver
 from resolver.protocols.otlp.status import ExportError
+from testbed.stores import resolver_over
 from testbed.waiting import eventually, free_port
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import JSON, PROTOBUF, attributes, traces
@@ -130,7 +130,7 @@ def test_a_grpc_request_larger_than_its_window(pipelines):
 
 
 def test_before_the_first_sync():
-    proxy = Inline(Resolver(ready=False))
+    proxy = Inline(resolver_over())
     with pytest.raises(ExportError) as raised:
         proxy.enrich({})
     assert (raised.value.code, raised.value.http_status) == (Code.UNAVAILABLE.value[0], 503)

@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from resolver.protocols.backend import Backend
 from resolver.protocols.otlp import wait_budget
-from resolver.protocols.otlp.wait_budget import Patience
+from resolver.protocols.otlp.matching import Awaited
+from resolver.protocols.otlp.wait_budget import WaitBudget
+from resolver.runtime.waiting import Lookup
 from testbed import objects as o
+from testbed.clock import Clock
+from testbed.stores import backend_of, resolver_of
 from testbed.waiting import eventually
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import attributes, traces
@@ -37,7 +40,7 @@ async def turns():
 )
 def test_the_first_batches_get_what_later_ones_do(resource):
     predecessor = o.pod("before", ip=IP, phase="Succeeded")
-    proxy = Inline(o.resolver_of([CRON, predecessor]), wait=30)
+    proxy = Inline(resolver_of([CRON, predecessor]), wait=30)
 
     async def scenario():
         first = [asyncio.create_task(proxy.export(traces(resource))) for _ in range(2)]
@@ -55,7 +58,7 @@ def test_the_first_batches_get_what_later_ones_do(resource):
 
 
 def test_a_key_that_never_resolves_is_waited_for_once():
-    proxy, request = Inline(o.resolver_of([]), wait=0.05), traces({"k8s.pod.ip": IP})
+    proxy, request = Inline(resolver_of([]), wait=0.05), traces({"k8s.pod.ip": IP})
 
     async def is_held():
         task = asyncio.create_task(proxy.export(request))
@@ -67,41 +70,43 @@ def test_a_key_that_never_resolves_is_waited_for_once():
     assert [asyncio.run(is_held()) for _ in range(3)] == [True, False, False]
 
 
-def test_endless_fresh_keys_delay_only_a_small_share_of_the_time():
-    now, wait = [0.0], 2
-    resolver = o.resolver_of([])
-    backend = Backend(resolver)
-    waiting = Patience(backend, wait, clock=lambda: now[0])
-    waited = []
+def awaited(*keys):
+    return [Awaited(Lookup(key)) for key in keys]
 
-    async def in_vain(keys, seconds, cluster):
-        now[0] += seconds
+
+def test_endless_fresh_keys_delay_only_a_small_share_of_the_time():
+    clock, wait, waited = Clock(), 2, []
+    backend = backend_of(resolver_of([], clock=clock))
+    budget = WaitBudget(backend, wait)
+
+    async def in_vain(lookups, seconds):
+        clock.advance(seconds)
         waited.append(seconds)
 
     backend.waiters.settle = in_vain
 
     async def flood():
         for n in range(3000):
-            now[0] += 0.1
-            if deadlines := waiting.worth_waiting([("", f"{n:064x}")]):
-                await waiting.hold(deadlines)
+            clock.advance(0.1)
+            if deadlines := await budget.worth_waiting(awaited(f"{n:064x}")):
+                await budget.hold(deadlines)
+        backend.resolver.stores[""].put(o.record(RUNNING))
+        assert await budget.worth_waiting(awaited(IP)), "a real pod's owner is still waited for"
 
     asyncio.run(flood())
     burst = wait_budget.BURST * wait
-    assert burst < sum(waited) <= burst + wait_budget.SHARE * now[0]
-    resolver.stores[""].put(o.record(RUNNING))
-    assert waiting.worth_waiting([("", IP)]), "a real pod's owner is still waited for"
+    assert burst < sum(waited) <= burst + wait_budget.SHARE * clock.monotonic()
 
 
 def test_many_batches_with_one_hopeless_key_leave_new_pods_their_wait():
-    waiting = Patience(Backend(o.resolver_of([])), 0.2)
+    budget = WaitBudget(backend_of(resolver_of([])), 0.2)
 
     async def crowd():
-        deadlines = waiting.worth_waiting([("", CONTAINER)])
-        await asyncio.gather(*[waiting.hold(deadlines) for _ in range(100)])
+        deadlines = await budget.worth_waiting(awaited(CONTAINER))
+        await asyncio.gather(*[budget.hold(deadlines) for _ in range(100)])
+        return await budget.worth_waiting(awaited(CONTAINER, IP))
 
-    asyncio.run(crowd())
-    assert list(waiting.worth_waiting([("", CONTAINER), ("", IP)])) == [("", IP)]
+    assert list(asyncio.run(crowd())) == awaited(IP)
 
 
 def test_a_pod_that_reports_before_its_kubelet_does(plane, namespace):
@@ -121,7 +126,7 @@ def test_a_pod_that_reports_before_its_kubelet_does(plane, namespace):
 
 def test_sandbox_ids_do_not_use_up_the_wait_for_new_pods():
     starting = o.pod("starting")
-    proxy = Inline(o.resolver_of([CRON, JOB, RUNNING, starting]), wait=0.1)
+    proxy = Inline(resolver_of([CRON, JOB, RUNNING, starting]), wait=0.1)
 
     async def is_held(uid, number):
         request = traces({"k8s.pod.uid": uid, "container.id": f"{number:064}"})

@@ -4,16 +4,14 @@ import functools
 import pytest
 
 from resolver.core.errors import NotReadyError
-from resolver.core.resolver import Resolver
-from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import MAX_MESSAGE_BYTES, RefusalError
-from resolver.protocols.watch import change_log, service
-from resolver.protocols.watch import entries as watch_entries
+from resolver.protocols.watch import change_log, entries, service
 from resolver.protocols.watch.service import Watch
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.status import Code
 from testbed import objects as o
 from testbed.server import workload_of
+from testbed.stores import ScriptedStore, backend_of, resolver_over
 from tests.protocols.watch.subscriber import Subscriber, rounds, settle
 
 pytestmark = pytest.mark.usefixtures("no_gathering")
@@ -24,8 +22,8 @@ def on_a_loop(test):
 
 
 def serving(objects, **options):
-    store = o.store_of(objects, **options)
-    return store, Watch(Backend(Resolver([store])))
+    store = ScriptedStore(objects, **options)
+    return store, Watch(backend_of(resolver_over(store)))
 
 
 def numbered(index, **fields):
@@ -35,13 +33,13 @@ def numbered(index, **fields):
 @pytest.fixture
 def encodings(monkeypatch):
     """The names of the pods that have been encoded, once for each time."""
-    names, encode = [], watch_entries.Entries._encode_pod
+    names, encode = [], entries.Entries._encode_pod
 
-    def counting(self, entry):
-        names.append(entry.pod.name)
-        return encode(self, entry)
+    def counting(self, store, uid):
+        names.append(store.pod(uid).name)
+        return encode(self, store, uid)
 
-    monkeypatch.setattr(watch_entries.Entries, "_encode_pod", counting)
+    monkeypatch.setattr(entries.Entries, "_encode_pod", counting)
     return names
 
 
@@ -86,13 +84,13 @@ async def test_a_subscriber_that_stops_reading_is_cut_off_and_delays_no_other(mo
     stuck, healthy = watch.subscribe(b""), Subscriber(watch)
     await anext(stuck)
     await settle(healthy)
-    feed = store.listeners[0].listeners[-1]
+    (log,) = watch._logs.values()
     for index in range(1, 100):
         store.put(o.record(numbered(index)))
         await rounds(10)
     await settle(healthy)
-    assert len(feed.cursors) == 1
-    assert feed._log_bytes < 2000
+    assert len(log.cursors) == 1
+    assert log._log_bytes < 2000
     assert (workload_of(healthy.table["10.1.0.99"]), healthy.refusals) == ("Pod/pod-99", [])
     with pytest.raises(RefusalError, match="too far behind; start again") as refusal:
         await anext(stuck)
@@ -107,11 +105,27 @@ async def test_subscribers_that_are_stuck_in_a_snapshot_hold_only_one():
         await anext(stream)
         store.put(o.record(numbered(200 + index)))
         await rounds(10)
-    feed = store.listeners[0].listeners[-1]
-    assert len({cursor.snapshot for cursor in feed.cursors}) == 1
+    (log,) = watch._logs.values()
+    assert len({cursor.snapshot for cursor in log.cursors}) == 1
     late = Subscriber(watch)
     await settle(late)
     assert workload_of(late.table["10.1.0.204"]) == "Pod/pod-204"
+
+
+@on_a_loop
+async def test_a_subscriber_that_is_stuck_in_its_snapshot_costs_newcomers_nothing(monkeypatch):
+    monkeypatch.setattr(change_log, "MAX_LOG_BYTES", 250_000)
+    store, watch = serving([numbered(index) for index in range(200)])
+    stuck = watch.subscribe(b"")
+    await anext(stuck)
+    for round_number in range(3):
+        for index in range(200):
+            store.put(o.record(numbered(index, labels={"round": str(round_number)})))
+        await rounds(30)
+        await settle(newcomer := Subscriber(watch))
+        sent = [entry.answer.pod.name for each in newcomer.messages for entry in each.entries]
+        assert (len([name for name in sent if name]), newcomer.refusals) == (200, [])
+        await newcomer.close()
 
 
 @on_a_loop
@@ -138,7 +152,7 @@ async def test_subscribers_share_the_encoding_with_each_other_and_with_later_one
     assert {workload_of(each.table["10.1.1.50"]) for each in subscribers} == {"Pod/pod-300"}
     for subscriber in subscribers:
         await subscriber.close()
-    assert not any(isinstance(each, change_log.Feed) for each in store.listeners[0].listeners)
+    assert not watch._logs
     store.put(o.record(numbered(7, labels={"app": "changed"})))
     await settle(later := Subscriber(watch))
     assert (encodings[301:], later.table["10.1.0.7"].canonical_service) == (["pod-7"], "changed")
@@ -192,7 +206,7 @@ async def test_a_bad_request_is_refused(raw, words):
 @on_a_loop
 async def test_there_is_no_empty_snapshot_before_the_first_sync():
     with pytest.raises(NotReadyError):
-        await anext(Watch(Backend(Resolver(ready=False))).subscribe(b""))
+        await anext(Watch(backend_of(resolver_over())).subscribe(b""))
 
 
 @on_a_loop

@@ -8,14 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resolver.core.resolver import Resolver
-from resolver.protocols.backend import Backend
-from resolver.protocols.native.answers import as_message
 from resolver.protocols.watch import change_log, snapshot
 from resolver.protocols.watch.service import Watch
 from resolver.v1 import resolver_pb2 as pb
 from testbed import objects as o
 from testbed.clock import Clock
+from testbed.stores import ScriptedStore, as_message, backend_of, resolver_over
 from tests.protocols.watch.subscriber import Subscriber, rounds, settle
 
 ADDRESSES = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "fd00::1", "192.0.2.1", "192.0.2.2"]
@@ -111,19 +109,21 @@ def disturb(rng, store, clock):
         clock.advance(rng.choice([1, 40, 700]))
         store.expire()
     else:
-        store.set_state(ready=store.name == "east" or rng.random() < 0.5, stale=not store.stale)
+        store.set_state(
+            ready=store.name == "east" or rng.random() < 0.5, stale=not store.status.stale
+        )
 
 
 def passes(request, answer):
     """The filters as the docs state them."""
     if answer.candidates:
         return any(passes(request, each) for each in answer.candidates)
-    if answer.entry:
-        node, namespace = answer.entry.pod.placement.node, answer.entry.pod.template.namespace
-    elif answer.holder and answer.holder.kind[1] == "Node":
-        node, namespace = answer.holder.name, request.namespace
-    elif answer.holder:
-        node, namespace = request.node, answer.holder.namespace
+    if answer.pod:
+        node, namespace = answer.pod.placement.node, answer.pod.template.namespace
+    elif answer.resource and answer.resource.kind[1] == "Node":
+        node, namespace = answer.resource.name, request.namespace
+    elif answer.resource:
+        node, namespace = request.node, answer.resource.namespace
     else:
         return True
     return request.node in ("", node) and request.namespace in ("", namespace)
@@ -150,9 +150,11 @@ def test_the_map_agrees_with_resolve(clusters, seed):
     async def scenario():
         rng, clock = random.Random(seed), Clock()
         retention = rng.choice([0, 600, 600])
-        stores = [o.store_of([], clock=clock, name=name, retention=retention) for name in clusters]
-        resolver = Resolver(stores)
-        watch, subscribers = Watch(Backend(resolver)), []
+        stores = [
+            ScriptedStore([], clock=clock, name=name, retention=retention) for name in clusters
+        ]
+        resolver = resolver_over(*stores)
+        watch, subscribers = Watch(backend_of(resolver)), []
         for fields in rng.sample(FILTERS, len(FILTERS)):
             subscribers.append(Subscriber(watch, **fields))
             for _ in range(rng.randrange(12)):

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -8,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.core.errors import InputError
-from resolver.core.resolver import Resolver
-from resolver.protocols.native.answers import as_message
-from resolver.sources.files.snapshot import SnapshotLoader, load_snapshot
+from resolver.core.store.writer import Writer
+from resolver.core.time.history import HistoryLimits
+from resolver.sources.files.snapshot import NoMoreOwners, SnapshotLoader, load_snapshot
 from resolver.sources.transcode import ShapeError
 from testbed.binaries import require
-from testbed.objects import RULES, START, deployment, obj, pod, store_of
+from testbed.objects import RULES, START, deployment, obj, pod
+from testbed.stores import ScriptedStore, as_message, resolver_over
 
 IP = "10.0.0.1"
 OBJECTS = deployment("web", ip=IP, labels={"version": "1.10", "on": "no"})
@@ -48,12 +50,12 @@ FORMS = {
 
 
 def answer_from(path):
-    return as_message(Resolver([load_snapshot(path, RULES)]).resolve(IP))
+    return as_message(resolver_over(load_snapshot(path, RULES)).resolve(IP))
 
 
 @pytest.fixture(scope="module")
 def expected():
-    answer = as_message(Resolver([store_of(OBJECTS)]).resolve(IP))
+    answer = as_message(resolver_over(ScriptedStore(OBJECTS)).resolve(IP))
     assert (answer.workload.name, answer.canonical_revision) == ("web", "1.10")
     return answer
 
@@ -156,17 +158,36 @@ anything = st.recursive(
 )
 
 
+LACKS = ("the object has no kind and apiVersion", "the object has no name")
+# What a pod that is still read must show, unless the damage lies on the way to it.
+INTACT = {
+    ("metadata", "name"): lambda pod: pod.name == "a",
+    ("metadata", "namespace"): lambda pod: pod.namespace == "shop",
+    ("metadata", "labels"): lambda pod: pod.labels == {"a": "b"},
+    ("spec", "nodeName"): lambda pod: pod.node == "node-1",
+    ("status", "podIP"): lambda pod: pod.addresses[0] == IP,
+}
+
+
 @given(st.sampled_from(list(paths_in(WHOLE))[1:]), anything)
 def test_any_value_in_any_field_is_skipped_or_answers(path, value):
     damaged = parent = json.loads(json.dumps(WHOLE))
     for key in path[:-1]:
         parent = parent[key]
     parent[path[-1]] = value
-    loader = SnapshotLoader(store_of([]))
+    loader = SnapshotLoader(Writer("", RULES, HistoryLimits(), NoMoreOwners()))
     try:
         loader.add(damaged)
     except ShapeError as error:
-        assert str(error)
+        # The error names the damaged field, or a field within it, or says what the object lacks.
+        field = ".".join(key for key in path if isinstance(key, str) and key != "a")
+        assert str(error).startswith(field) or str(error) in LACKS
         return
-    resolver = Resolver([store := loader.finish()])
-    assert all(as_message(resolver.resolve(key)).outcome for key in store.index.slots)
+    store = loader.finish(time.time(), 0)
+    if path[0] in ("kind", "apiVersion") and not store.counts().pods:
+        assert store.counts().owners == 1
+        return
+    (stored,) = store.pods(deleted=False)
+    answer = as_message(resolver_over(store).resolve(stored.uid))
+    for field, is_intact in INTACT.items():
+        assert path[:2] in (field, field[:1]) or is_intact(answer.pod), field

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from resolver.sources.kube import feed
+from resolver.sources.kube import lister
 from resolver.v1 import resolver_pb2 as pb
 from testbed.binaries import require
 from testbed.control_plane import ControlPlane
@@ -101,7 +101,7 @@ def test_a_first_list_that_is_cut_does_not_make_us_ready(watch, proxy, pods):
 
 
 def test_an_expired_page_token_restarts_the_list(watch, proxy, pods, monkeypatch):
-    monkeypatch.setattr(feed, "_PAGE", "2")
+    monkeypatch.setattr(lister, "_PAGE", "2")
     for number in range(1, 6):
         pods.create(f"p{number}", f"10.1.0.{number}")
     proxy.inject(POD_LISTS, times=1, reply=Reply.failure(504))
@@ -118,14 +118,17 @@ def test_a_replica_that_serves_an_old_list_does_not_take_us_back(watch, proxy, p
     with watch() as watching:
         pods.create("new", "10.1.0.2")
         watching.await_workload("10.1.0.2", "Pod/new")
-        writes = watching.store.writes
+        writes = watching.store.counts().writes
         behind = proxy.inject(
             lambda r: POD_LISTS(r) and "resourceVersion" in r.query, reply=old_list
         )
         force_relist(proxy)
         eventually(lambda: behind.hits)
         watching.await_equal(pods.api, pods.namespace)
-        assert (watching.store.writes, len(watching.store.history)) == (writes, 0)
+        assert (watching.store.counts().writes, watching.store.counts().history_records) == (
+            writes,
+            0,
+        )
 
 
 def test_silence_is_noticed_and_answers_are_stale_until_we_catch_up(watch, proxy, pods):

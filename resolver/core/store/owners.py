@@ -2,48 +2,30 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from enum import Enum
 from math import inf
 
+from resolver.core.kinds import Access, KindStatus, OwnerSource
 from resolver.core.records import POD, Kind, Reference, Resource
 from resolver.core.rules import Rules
-from resolver.core.time.claims import Family
+from resolver.core.store.entries import Family
 
-# Watches of different kinds run apart by far less than this.
+# Watches of different kinds run apart by far less than this many seconds.
 _WATCH_SKEW = 30.0
 _MAX_DEPARTED = 100_000
 
 
-class Access(Enum):
-    PENDING = "pending"
-    LISTED = "listed"
-    FORBIDDEN = "forbidden"
-    NO_SUCH_KIND = "no such kind"
-    UNREADABLE = "unreadable"
-    NOT_WATCHED = "not watched"
-
-
-@dataclass(frozen=True)
-class KindStatus:
-    access: Access = Access.PENDING
-    by_namespace: dict[str, Access] = field(default_factory=dict)
-    """Overrides `access` where namespaces are watched one by one."""
-    namespaced: bool = True
-    plural: str = ""
-    stale: bool = False
-
-    def access_in(self, namespace: str) -> Access:
-        return self.by_namespace.get(namespace, self.access)
-
-
 class OwnerGraph:
-    def __init__(self, rules: Rules, touched: Callable[[str], None]) -> None:
+    """Keeps owners by UID, and calls `changed` for each one that a walk may now read differently.
+
+    Its times are all on the monotonic clock.
+    """
+
+    def __init__(self, rules: Rules, source: OwnerSource, changed: Callable[[str], None]) -> None:
         self._followable = rules.followable
-        self._touched = touched
+        self._source = source
+        self._changed = changed
         self.resources: dict[str, Resource] = {}
-        self.kinds: dict[Kind, KindStatus] = {}
-        self.default_status = KindStatus()
+        self.statuses: dict[Kind, KindStatus] = {}
         self.dependents: dict[str, set[Family | str]] = {}
         """By owner UID: the families, and UIDs of resources, whose walk may lead there."""
         self.named: dict[Kind, dict[str, int]] = {}
@@ -52,20 +34,15 @@ class OwnerGraph:
         """Owners that were named after the first sync and may yet arrive, with since when."""
         self.departed: dict[str, float] = {}
         """Resources that no watch vouches for, kept only because pods may need them."""
-        self.on_kind_wanted: Callable[[Kind], None] = lambda kind: None
-        self.is_current: Callable[[Kind], bool] = lambda kind: True
-        """Whether the kind's watch works, so that what it has not delivered does not exist."""
         self._departures: deque[tuple[float, str]] = deque()
-        self._loosened: set[str] = set()
+        self._maybe_unused: set[str] = set()
+        """Owners that have lost a dependent, and so may no longer be worth keeping."""
 
-    def status(self, kind: Kind) -> KindStatus:
-        return self.kinds.get(kind, self.default_status)
-
-    def set_status(self, kind: Kind, status: KindStatus) -> None:
-        if self.kinds.get(kind) != status:
-            self.kinds[kind] = status
-            for uid in list(self.named.get(kind, ())):
-                self._touched(uid)
+    def set_status(self, kind: Kind, status: KindStatus, *, announce: bool) -> None:
+        if self.statuses.get(kind) != status:
+            self.statuses[kind] = status
+            for uid in list(self.named.get(kind, ())) if announce else ():
+                self._changed(uid)
 
     def link(self, dependent: Family | str, references: tuple[Reference, ...]) -> None:
         for reference in self._followable(references):
@@ -78,7 +55,7 @@ class OwnerGraph:
                 uids[uid] = uids.get(uid, 0) + 1
             else:
                 self.named[kind] = {uid: 1}
-                self.on_kind_wanted(kind)
+                self._source.want(kind)
 
     def unlink(self, dependent: Family | str, references: tuple[Reference, ...]) -> None:
         for reference in self._followable(references):
@@ -94,33 +71,36 @@ class OwnerGraph:
                 self.dependents.pop(uid, None)
                 self.awaited.pop(uid, None)
             if self.departed:
-                self._loosened.add(uid)
+                self._maybe_unused.add(uid)
 
     def expect(self, reference: Reference, now: float) -> None:
         """Notes an owner that is absent and has just been named for the first time."""
         self.awaited.setdefault(reference.uid, (now, reference.kind))
-        if self.status(reference.kind).access is Access.NO_SUCH_KIND:
-            self.on_kind_wanted(reference.kind)
+        status = self.statuses.get(reference.kind)
+        if status is not None and status.access is Access.NO_SUCH_KIND:
+            self._source.want(reference.kind)
 
     def give_up(self, uid: str) -> None:
         """The awaited owner does not exist."""
         if self.awaited.pop(uid, None) is not None:
-            self._touched(uid)
+            self._changed(uid)
 
-    def put(self, resource: Resource, old: Resource | None) -> None:
+    def put(self, resource: Resource) -> None:
         uid = resource.uid
+        old = self.resources.get(uid)
+        self.departed.pop(uid, None)
         self.resources[uid] = resource
         self.awaited.pop(uid, None)
         if old is None or old.references != resource.references:
             if old is not None:
                 self.unlink(uid, old.references)
             self.link(uid, resource.references)
-        self._touched(uid)
+        self._changed(uid)
 
     def drop(self, uid: str) -> None:
         self.departed.pop(uid, None)
         self.unlink(uid, self.resources.pop(uid).references)
-        self._touched(uid)
+        self._changed(uid)
 
     def depart(self, uid: str, now: float) -> None:
         self.departed[uid] = now
@@ -149,19 +129,20 @@ class OwnerGraph:
         while departures and (departures[0][0] <= horizon or len(departures) > _MAX_DEPARTED):
             time, uid = departures.popleft()
             if self.departed.get(uid) == time:
+                # From now on it is kept only while a pod leads to it.
                 self.departed[uid] = -inf
-                self._loosened.add(uid)
+                self._maybe_unused.add(uid)
         seen: set[str] = set()
-        while self._loosened:
-            uid = self._loosened.pop()
+        while self._maybe_unused:
+            uid = self._maybe_unused.pop()
             if uid in seen or uid not in self.resources:
                 continue
             seen.add(uid)
-            self._loosened.update(each.uid for each in self.resources[uid].references)
+            self._maybe_unused.update(each.uid for each in self.resources[uid].references)
             if self.departed.get(uid) == -inf and not any(self.families_under(uid)):
                 self.drop(uid)
         for uid, (since, kind) in list(self.awaited.items()):
-            if not self.is_current(kind):
+            if not self._source.is_current(kind):
                 self.awaited[uid] = (now, kind)
             elif since < now - _WATCH_SKEW:
                 self.give_up(uid)

@@ -1,0 +1,162 @@
+"""Writes pods to the store."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from resolver.core.events import NodeChanged, PodChanged
+from resolver.core.records import Pod, Template
+from resolver.core.store.entries import Entry, Family, Released
+from resolver.core.store.hosts import Host
+from resolver.core.store.resource_writer import ResourceWriter
+from resolver.core.store.tables import Tables
+from resolver.core.time.claims import Claim
+from resolver.core.time.pod_times import times_after_change, times_after_deletion, times_of_new
+from resolver.core.time.window import Arrival, Window
+
+# Editing one pod's network annotation must not push every other pod out of the history.
+_MAX_RELEASED_PER_POD = 64
+
+
+class PodWriter:
+    """Keeps the index, the families and the hosts in step with each pod, and tells listeners."""
+
+    def __init__(self, tables: Tables, resources: ResourceWriter) -> None:
+        self._tables = tables
+        self._resources = resources
+
+    def put(self, pod: Pod, arrival: Arrival) -> None:
+        tables = self._tables
+        entry = tables.pods.get(pod.uid)
+        if entry is not None and entry.pod == pod and not entry.deleted:
+            return
+        tables.writes += 1
+        family = tables.families.get(pod.template) or self._create_family(pod.template, arrival)
+        if pod.template is not family.template:
+            pod = pod._replace(template=family.template)
+        if entry is not None:
+            self._update(entry, pod, family, arrival)
+            return
+        tables.pods[pod.uid] = entry = Entry(pod, family, times_of_new(pod, arrival.window))
+        family.members.add(entry)
+        keys = pod.keys
+        tables.index.add(keys, entry)
+        self._add_to_host(entry)
+        # Nothing is derived from the store before the first sync ends.
+        if tables.status.ready:
+            tables.owners.awaited.pop(pod.uid, None)
+            self._announce(keys, entry)
+            tables.owner_changed(pod.uid)
+
+    def delete(self, entry: Entry, arrival: Arrival) -> None:
+        self._remove_from_host(entry)
+        entry.times = times_after_deletion(entry.times, arrival.window)
+        self._add_to_host(entry)
+        self._announce(entry.pod.keys, entry)
+        self._tables.history.add(arrival, partial(self._drop_deleted, entry, arrival))
+
+    def _update(self, entry: Entry, pod: Pod, family: Family, arrival: Arrival) -> None:
+        tables, old = self._tables, entry.pod
+        old_keys, keys = old.keys, pod.keys
+        released = []
+        if old_keys != keys:
+            released = self._claims_given_up(entry, pod, arrival.window)
+            tables.index.remove(old_keys, entry)
+            tables.index.add(keys, entry)
+        host_changed = (
+            family is not entry.family
+            or old.placement != pod.placement
+            or old.finished != pod.finished
+            or old.ips != pod.ips
+            or entry.deleted
+        )
+        if host_changed:
+            # Listeners must also hear of the host ports and the node that the pod is leaving.
+            self._announce((), entry)
+            self._remove_from_host(entry)
+        entry.pod, entry.times = pod, times_after_change(entry.times, old, pod, arrival.window)
+        if host_changed:
+            self._add_to_host(entry)
+        if family is not entry.family:
+            self._leave_family(entry)
+            entry.family = family
+            family.members.add(entry)
+            tables.owner_changed(pod.uid)
+        self._announce(keys if old_keys == keys else (*old_keys, *keys), entry)
+        for key, claim in released:
+            past = Released(entry, claim)
+            tables.index.add((key,), past)
+            tables.released.setdefault(entry, []).append(key)
+            tables.history.add(arrival, partial(self._drop_released, key, past))
+
+    def _claims_given_up(self, entry: Entry, pod: Pod, event: Window) -> list[tuple[str, Claim]]:
+        """What to keep of the entry's present claims when it becomes this pod."""
+        old = entry.pod
+        ids = [each for each in old.container_ids if each not in pod.container_ids]
+        claims = [(each, entry.id_claim(each)) for each in ids]
+        if old.own_addresses != pod.own_addresses:
+            end = times_after_change(entry.times, old, pod, event).stopped
+            end = min(end, entry.times.stopped, event)
+            ran_on = bool(pod.ips) or not pod.finished
+            for address in old.own_addresses:
+                claim = entry.address_claim(address)
+                claims.append((address, claim._replace(end=end, released=True, past_only=ran_on)))
+        room = _MAX_RELEASED_PER_POD - len(self._tables.released.get(entry, ()))
+        if len(claims) > room:
+            # Nobody can be said not to have held the keys that are not kept.
+            self._tables.coverage.forget(event.by)
+        return claims[:room]
+
+    def _drop_released(self, key: str, past: Released) -> None:
+        tables = self._tables
+        tables.listeners.send(PodChanged((key,), past.entry.pod))
+        tables.index.remove((key,), past)
+        tables.released[past.entry].remove(key)
+        if not tables.released[past.entry]:
+            del tables.released[past.entry]
+
+    def _drop_deleted(self, entry: Entry, deletion: Arrival) -> None:
+        tables, pod = self._tables, entry.pod
+        # A restore of etcd may have brought the pod back since.
+        if entry.times.deleted is not deletion.window or tables.pods.get(pod.uid) is not entry:
+            return
+        self._announce(pod.keys, entry)
+        del tables.pods[pod.uid]
+        tables.index.remove(pod.keys, entry)
+        self._remove_from_host(entry)
+        self._leave_family(entry)
+        if pod.uid in tables.owners.dependents and tables.history.limits.retention:
+            self._resources.borrow(pod.as_resource(), deletion)
+        tables.owner_changed(pod.uid)
+
+    def _create_family(self, template: Template, arrival: Arrival) -> Family:
+        self._tables.families[template] = family = Family(template)
+        self._resources.expect_owners(template.references, arrival)
+        self._tables.owners.link(family, template.references)
+        return family
+
+    def _leave_family(self, entry: Entry) -> None:
+        family = entry.family
+        family.members.remove(entry)
+        if not family.members:
+            del self._tables.families[family.template]
+            self._tables.owners.unlink(family, family.template.references)
+
+    def _add_to_host(self, entry: Entry) -> None:
+        if (evidence := self._tables.hosts.add_pod(entry)) is not None:
+            node, addresses = placement = entry.pod.placement
+            if evidence.pods == 1:
+                self._tables.index.add(addresses, Host(placement, entry.ended))
+            self._tables.listeners.send(NodeChanged(addresses, node))
+
+    def _remove_from_host(self, entry: Entry) -> None:
+        if (host := self._tables.hosts.remove_pod(entry)) is not None:
+            node, addresses = host.placement
+            self._tables.index.remove(addresses, host)
+            self._tables.listeners.send(NodeChanged(addresses, node))
+
+    def _announce(self, keys: Sequence[str], entry: Entry) -> None:
+        """Tells the listeners of these keys, and of all others that can lead to the pod."""
+        tables = self._tables
+        if entry in tables.released or entry.pod.template.has_host_ports:
+            keys = (*keys, *tables.other_keys(entry))
+        tables.listeners.send(PodChanged(keys, entry.pod))

@@ -1,0 +1,115 @@
+"""Decides which of the claims on a key hold it. Every lookup is ranked here and nowhere else."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from resolver.core.records import Pod
+from resolver.core.time.claims import Basis, Claim, State
+
+
+class Tier(IntEnum):
+    """A claim in an earlier tier beats every claim in a later one."""
+
+    SERVERLESS_POD = 1
+    """On EKS Fargate the one pod has its node's address, without hostNetwork."""
+    NODE = 2
+    INFERRED_NODE = 3
+    RUNNING_POD_OR_SERVICE = 4
+    ENDED_POD = 5
+    INFERRED_FROM_ENDED_PODS = 6
+    SECONDARY_ADDRESS = 7
+
+
+class Ranked(NamedTuple):
+    """A claim, with where it stands at the time that is asked about."""
+
+    tier: Tier
+    state: State
+    claim: Claim
+
+
+def holders_now(claims: Sequence[Claim], key: str) -> list[Claim]:
+    """The claims that hold the key now. There are several where nothing tells them apart."""
+    return _best(
+        [
+            _ranked(claim, State.DELETED if claim.released else claim.state, key)
+            for claim in claims
+            if not claim.past_only
+        ]
+    )
+
+
+def holders_at(claims: Sequence[Claim], key: str, time: float, covered: bool) -> list[Claim] | None:
+    """The claims that held the key then, or None if we cannot tell.
+
+    `covered` says that we saw every event of that time, so that no claim is missing.
+    """
+    possible = [
+        _ranked(claim, State.TERMINATING if claim.terminating_since <= time else State.LIVE, key)
+        for claim in claims
+        if claim.is_possible(time)
+    ]
+    if not possible:
+        return [] if covered else None
+    certain = [each for each in possible if each.claim.is_certain(time)]
+    # A claim that is only possible casts doubt on certain claims of a later tier. It casts none
+    # on a pod's own address, because that pod could not have had it while the rival did.
+    if not any(each.claim.basis is Basis.POD_ADDRESS for each in certain):
+        first = min(each.tier for each in possible)
+        certain = [each for each in certain if each.tier == first]
+        possible = [each for each in possible if each.tier <= max(first, Tier.ENDED_POD)]
+    if certain:
+        return _best(certain)
+    rivals = [each.claim for each in possible if each.tier is not Tier.INFERRED_NODE]
+    rivals = rivals or [each.claim for each in possible]
+    if covered and len(rivals) == 1 and rivals[0].is_likely(time):
+        return rivals
+    return None
+
+
+def _ranked(claim: Claim, state: State, key: str) -> Ranked:
+    running, basis, holder = state <= State.TERMINATING, claim.basis, claim.holder
+    if basis is Basis.NODE_ADDRESS:
+        tier = Tier.NODE
+    elif basis is Basis.INFERRED_NODE_ADDRESS:
+        tier = Tier.INFERRED_NODE if running else Tier.INFERRED_FROM_ENDED_PODS
+    elif basis is Basis.SECONDARY_ADDRESS:
+        tier = Tier.SECONDARY_ADDRESS
+    elif not running:
+        tier = Tier.ENDED_POD
+    elif basis is Basis.POD_ADDRESS and _is_on_node_with(holder, key):
+        tier = Tier.SERVERLESS_POD
+    else:
+        tier = Tier.RUNNING_POD_OR_SERVICE
+    return Ranked(tier, state, claim)
+
+
+def _is_on_node_with(holder: object, address: str) -> bool:
+    return isinstance(holder, Pod) and address in holder.placement.addresses
+
+
+def _best(ranked: list[Ranked]) -> list[Claim]:
+    if len(ranked) < 2:
+        return [each.claim for each in ranked]
+    first = min(each.tier for each in ranked)
+    ranked = [each for each in ranked if each.tier == first]
+    # Nothing ranks Nodes or Services against each other, or a Service against a running pod.
+    if not all(isinstance(each.claim.holder, Pod) for each in ranked):
+        return [each.claim for each in ranked]
+    orders = [_pod_order(each) for each in ranked]
+    best = min(orders)
+    return [each.claim for each, order in zip(ranked, orders, strict=True) if order == best]
+
+
+def _pod_order(ranked: Ranked) -> tuple[State, float, float]:
+    """A better state comes first, then a later start, then a later end."""
+    claim = ranked.claim
+    assert isinstance(claim.holder, Pod)
+    start = claim.holder.started or claim.holder.created
+    # Separate networks can use one address at once, and a host port can be held for both TCP
+    # and UDP, so there a later start proves nothing.
+    if claim.basis in (Basis.SECONDARY_ADDRESS, Basis.HOST_PORT):
+        start = 0
+    end = claim.end.after if ranked.state >= State.FINISHED else 0
+    return ranked.state, -start, -end

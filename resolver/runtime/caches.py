@@ -1,0 +1,98 @@
+"""Keeps what protocols derive from answers: once for each key, and once for all siblings."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from resolver.core.answer import Answer, Miss, Outcome
+from resolver.core.events import CoverageChanged, Event, Reset
+from resolver.core.key_cache import KeyCache
+from resolver.core.lookup import oldest_remembered
+from resolver.core.resolver import Resolver
+from resolver.core.time.window import MAX_CLOCK_SKEW, When
+from resolver.core.walk import Lineage
+
+V = TypeVar("V")
+
+MAX_OTHER_SPELLINGS = 30_000
+"""Of misses, keys with ports, and keys that are not in their indexed spelling."""
+MAX_INTERVALS = 60_000
+
+_since = itemgetter(0)
+
+
+class SiblingCache(Generic[V]):
+    """Keeps one value for each lineage, for as long as the store or any answer has that lineage."""
+
+    def __init__(self, derive: Callable[[Lineage], V]) -> None:
+        self._derive = derive
+        self._values: WeakKeyDictionary[Lineage, V] = WeakKeyDictionary()
+
+    def __getitem__(self, lineage: Lineage) -> V:
+        if lineage.personal:
+            return self._derive(lineage)
+        if (value := self._values.get(lineage)) is None:
+            value = self._values[lineage] = self._derive(lineage)
+        return value
+
+
+class AnswerCache(KeyCache[str, V]):
+    """`cache[key]` is always `derive(resolver.resolve(key))`, at the price of a dict lookup.
+
+    `cache.at(key, ...)` is the same for a given time, and derives one value for each interval in
+    which the answer holds. Both raise `NotReadyError` before the first sync.
+    """
+
+    def __init__(self, resolver: Resolver, derive: Callable[[Answer], V]) -> None:
+        super().__init__(MAX_OTHER_SPELLINGS)
+        self._resolver = resolver
+        self._derive = derive
+        self._retention = resolver.retention
+        self._intervals: KeyCache[str, list[tuple[float, float, bool, V]]] = KeyCache(MAX_INTERVALS)
+        """For each key, in order: since, until, whether the answer is a miss, and the value."""
+        resolver.subscribe(self._follow)
+
+    def __missing__(self, raw: str) -> V:
+        answer = self._resolver.resolve(raw)
+        value = self._derive(answer)
+        if self._resolver.has_key(raw):
+            self[raw] = value
+        elif answer.outcome is not Outcome.INVALID:
+            self.keep(raw, value, (self._resolver.parse(raw).text,))
+        return value
+
+    def get_at(self, raw: str, at: float, now: float) -> V | None:
+        """The value for that time, if it is in the cache."""
+        if (intervals := self._intervals.get(raw)) and at <= now + MAX_CLOCK_SKEW:
+            position = bisect_right(intervals, at, key=_since) if len(intervals) > 1 else 1
+            since, until, missed, value = intervals[position - 1]
+            # A miss changes its reason as it ages, and no event says so.
+            aged = missed and at < oldest_remembered(self._retention, now)
+            if since <= at < until and not aged:
+                return value
+        return None
+
+    def at(self, raw: str, at: float, now: float) -> V:
+        if (value := self.get_at(raw, at, now)) is not None:
+            return value
+        answer = self._resolver.resolve(raw, When(at, now))
+        value = self._derive(answer)
+        if answer.since <= at < answer.until and answer.miss is not Miss.BEFORE_RETENTION:
+            since, until = answer.since, answer.until
+            others = [e for e in self._intervals.get(raw, ()) if e[1] <= since or until <= e[0]]
+            intervals = sorted([*others, (since, until, bool(answer.miss), value)], key=_since)
+            self._intervals.keep(raw, intervals, (self._resolver.parse(raw).text,), len(intervals))
+        return value
+
+    def _follow(self, event: Event) -> None:
+        if event.keys:
+            self.drop(event.keys)
+            self._intervals.drop(event.keys)
+        elif isinstance(event, CoverageChanged):
+            self._intervals.clear()
+        elif isinstance(event, Reset):
+            self.clear()
+            self._intervals.clear()
+            self._retention = self._resolver.retention
