@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterable
 from grpc_health.v1 import health_pb2
 
 from resolver.protocols.handlers import Method, RefusalError, Subscription, Unary
-from resolver.protocols.native.lookups import parse_request
+from resolver.protocols.requests import parse_request
 from resolver.wire.status import Code
 
 HEALTH_SERVICE = "grpc.health.v1.Health"

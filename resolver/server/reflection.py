@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from resolver.protocols.handlers import Exchange, Method
-from resolver.protocols.native.lookups import parse_request
+from resolver.protocols.requests import parse_request
 
 
 def methods(services: Iterable[str]) -> list[Method]:

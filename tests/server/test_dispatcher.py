@@ -6,14 +6,13 @@ from itertools import count
 import pytest
 
 from resolver.core.errors import NotReadyError
-from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Exchange, RefusalError, Subscription, Unary
 from resolver.server import limits
 from resolver.server.dispatcher import Dispatcher
 from resolver.server.health import HEALTH_PATH, Health
 from resolver.server.limits import MAX_UNREAD_BYTES, MAX_UNREAD_BYTES_PER_CONNECTION, Connection
 from resolver.wire.status import Code, Reason
-from testbed.objects import resolver_of
+from testbed.stores import backend_of, resolver_of
 
 MIB = bytes(1 << 20)
 
@@ -58,7 +57,7 @@ def dispatcher_for(max_calls=100):
         Subscription("/test/Audit", repeated),
         *Health([]).methods(),
     ]
-    return Dispatcher(methods, Backend(resolver_of([])), max_calls)
+    return Dispatcher(methods, backend_of(resolver_of([])), max_calls)
 
 
 def refusal(function, *arguments):

@@ -19,10 +19,6 @@ def claims_on(tables: Tables, key: Key, timed: bool) -> list[Claim]:
             claims.append(_inferred_claim(tables, claimant))
         else:
             claims.append(claimant)
-    if key.form is Form.UNIQUE_ID and len(claims) > 1:
-        # A pod can name any static UID in an annotation, which must not take another's real ID.
-        genuine = [claim for claim in claims if claim.holder.uid == key.text]
-        claims = genuine or [claim for claim in claims if claim.container] or claims
     return _as_far_as_known(tables, claims) if timed else claims
 
 

@@ -34,7 +34,7 @@ def holders_now(claims: Sequence[Claim], key: str) -> list[Claim]:
     return _best(
         [
             _ranked(claim, State.DELETED if claim.released else claim.state, key)
-            for claim in claims
+            for claim in _credible(claims, key)
             if not claim.past_only
         ]
     )
@@ -47,7 +47,7 @@ def holders_at(claims: Sequence[Claim], key: str, time: float, covered: bool) ->
     """
     possible = [
         _ranked(claim, State.TERMINATING if claim.terminating_since <= time else State.LIVE, key)
-        for claim in claims
+        for claim in _credible(claims, key)
         if claim.is_possible(time)
     ]
     if not possible:
@@ -66,6 +66,14 @@ def holders_at(claims: Sequence[Claim], key: str, time: float, covered: bool) ->
     if covered and len(rivals) == 1 and rivals[0].is_likely(time):
         return rivals
     return None
+
+
+def _credible(claims: Sequence[Claim], key: str) -> Sequence[Claim]:
+    """A pod can name any static UID in an annotation, which must not take another's real ID."""
+    if len(claims) < 2:
+        return claims
+    ids = [claim for claim in claims if claim.basis is Basis.UNIQUE_ID]
+    return [claim for claim in ids if claim.holder.uid == key] or ids or claims
 
 
 def _ranked(claim: Claim, state: State, key: str) -> Ranked:

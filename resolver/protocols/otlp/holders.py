@@ -40,16 +40,15 @@ def holder_during(
         return Holder(answers[0], answers[0].since, answers[0].until)
     outside = all(answer.miss is Miss.NO_HOLDER for answer in answers)
     if outside:
-        widened = first - SENDER_SKEW, min(last + SENDER_SKEW, now + MAX_CLOCK_SKEW)
-        answers = _answers(resolver, key, cluster, widened, now)
-        if answers[0].miss and answers[0].since == -inf and len(answers) > 1:
-            # Widening has reached the time before our start, in which no record lies.
-            del answers[0]
+        observed_since = max(store.coverage(first).since for store in resolver.synced(cluster))
+        start = max(first - SENDER_SKEW, observed_since)
+        end = min(last + SENDER_SKEW, now + MAX_CLOCK_SKEW)
+        answers = _answers(resolver, key, cluster, (start, end), now)
     # Only time in which nobody held the key can be put down to skew, and only at the two ends.
     held = list(answers)
-    for end in (0, -1):
-        while held and held[end].miss is Miss.NO_HOLDER:
-            del held[end]
+    for side in (0, -1):
+        while held and held[side].miss is Miss.NO_HOLDER:
+            del held[side]
     pods = {answer.pod.uid if answer.pod and not answer.unsearched else None for answer in held}
     if len(pods) != 1 or (pod := held[-1].pod) is None or None in pods:
         return Holder(answers[-1] if answers[-1].miss else _NOBODY)

@@ -6,7 +6,6 @@ import tracemalloc
 import grpc
 import pytest
 
-from resolver.protocols.backend import Backend
 from resolver.protocols.otlp import pacing
 from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.status import ExportError
@@ -18,13 +17,14 @@ from testbed import objects as o
 from testbed import otlp_overload as loads
 from testbed.otlp_overload import KIB, MIB
 from testbed.raw_grpc import OPEN
+from testbed.stores import backend_of, resolver_of
 from testbed.waiting import eventually, free_port
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import traces
 from tests.protocols.otlp.wire import CHECKOUT, Proxied, Sink
 
 IP = CHECKOUT["k8s.pod.ip"]
-RESOLVER = o.resolver_of(o.deployment("cart", ip=IP))
+RESOLVER = resolver_of(o.deployment("cart", ip=IP))
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_simultaneous_grpc_exports_are_forwarded_or_counted(server):
 
 def test_a_grpc_message_has_a_deadline(monkeypatch):
     monkeypatch.setattr(grpc_reader, "ARRIVAL_TIMEOUT", 0.2)
-    backend, port = Backend(RESOLVER), free_port()
+    backend, port = backend_of(RESOLVER), free_port()
     options = OtlpOptions(
         listen=Address("127.0.0.1", port), upstream=f"http://127.0.0.1:{free_port()}"
     )
