@@ -24,6 +24,9 @@ UNREAD_BYTES_PER_CALL = 32 * 1024
 _MIN_READS = 4
 _SPARED_READS = 2
 _MAX_WAIT = 0.5
+_BACKLOG = 48
+_LARGE_BYTES = 512 * 1024
+_REST = 0.02
 _TICK, _IDLE_TICK = 0.002, 0.05
 # A message that has arrived takes a few rounds of the loop to read, however long those rounds are.
 _MIN_TICKS = 3
@@ -63,6 +66,7 @@ class Reader:
             self._free -= 1
         else:
             await self._wait_for_turn()
+        message: object = None
         self._reading.append(read := _Read(context, monotonic()))
         try:
             message = await context.read()
@@ -72,7 +76,7 @@ class Reader:
             raise
         finally:
             self._reading.remove(read)
-            self._pass_turn()
+            self._end_turn(len(message) if isinstance(message, bytes) else 0)
         if read.refusal:
             raise read.refusal()
         return message if isinstance(message, bytes) else None
@@ -93,6 +97,14 @@ class Reader:
             if not turn.cancelled() and turn.result():
                 self._pass_turn()
             raise
+
+    def _end_turn(self, size: int) -> None:
+        if size > _LARGE_BYTES and len(self._waiting) > _BACKLOG:
+            # More calls are queued inside gRPC, where no one can overtake them. A rest from large
+            # messages lets the loop take those calls in, and refuse the ones that are too many.
+            asyncio.get_running_loop().call_later(_REST, self._pass_turn)
+        else:
+            self._pass_turn()
 
     def _pass_turn(self) -> None:
         while self._waiting:
