@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from resolver.core.events import CoverageChanged, Reset
 from resolver.core.kinds import KindStatus, OwnerSource
-from resolver.core.records import POD, Kind, Pod, Resource
+from resolver.core.records import NODE, POD, SERVICE, Kind, Pod, Resource
 from resolver.core.rules import Rules
 from resolver.core.status import Status
 from resolver.core.store.pod_writer import PodWriter
@@ -94,8 +94,10 @@ class Writer:
 
     def add_gap(self, collection: Collection, start: float, end: float) -> None:
         """Objects of the collection may have come and gone unseen in this stretch."""
-        self._tables.coverage.add_gap(collection, start, end)
-        self._tables.listeners.send(CoverageChanged())
+        # Owners hold no keys, so a gap in their watch hides no holder.
+        if collection.kind in (POD, NODE, SERVICE):
+            self._tables.coverage.add_gap(collection, start, end)
+            self._tables.listeners.send(CoverageChanged())
 
     def set_behind(self, collection: Collection, since: float) -> None:
         """Events after `since` may not have been written yet. With inf, all of them have."""
