@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import grpc
 
+from resolver.batches import Options, ResolveOptions, Time
 from resolver.client.pool import Pool, blocking_pool
-from resolver.client.retries import Attempt, Options, Scheduler
+from resolver.client.retries import Attempt, Scheduler
 from resolver.client.tls import Tls
 from resolver.v1 import resolver_pb2 as pb
 
@@ -17,16 +17,6 @@ if TYPE_CHECKING:
     from resolver.v1.resolver_pb2_grpc import ResolverAsyncStub, ResolverStub
 
 DEFAULT_TIMEOUT = 10.0
-
-
-class ResolveOptions(TypedDict, total=False):
-    """The options of resolver.v1.ResolveRequest. Times are Unix seconds or datetimes."""
-
-    at: datetime | float | None
-    wait: float
-    cluster: str
-    owner_kind: str
-    brief: bool
 
 
 class Client:
@@ -61,10 +51,17 @@ class Client:
         return self.resolve_many([key], **options)[0]
 
     def resolve_many(
-        self, keys: Iterable[str], **options: Unpack[ResolveOptions]
+        self,
+        keys: Iterable[str],
+        *,
+        times: Iterable[Time] | None = None,
+        **options: Unpack[ResolveOptions],
     ) -> list[pb.Answer]:
-        """One answer for each key, in order, however many keys there are."""
-        steps, result = self._scheduler.resolve(keys, Options(**options)), None
+        """One answer for each key, in order, however many keys there are.
+
+        `times` gives each key a time of its own. A key whose time is None is looked up for `at`.
+        """
+        steps, result = self._scheduler.resolve(keys, times, Options(**options)), None
         while True:
             try:
                 step = steps.send(result)
@@ -115,9 +112,13 @@ class AsyncClient:
         return (await self.resolve_many([key], **options))[0]
 
     async def resolve_many(
-        self, keys: Iterable[str], **options: Unpack[ResolveOptions]
+        self,
+        keys: Iterable[str],
+        *,
+        times: Iterable[Time] | None = None,
+        **options: Unpack[ResolveOptions],
     ) -> list[pb.Answer]:
-        steps, result = self._scheduler.resolve(keys, Options(**options)), None
+        steps, result = self._scheduler.resolve(keys, times, Options(**options)), None
         while True:
             try:
                 step = steps.send(result)

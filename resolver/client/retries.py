@@ -1,17 +1,16 @@
 """Decides what to send, where, and when to try again. It does no I/O, so both clients share it."""
 
 from collections.abc import Callable, Generator, Iterable
-from datetime import datetime
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
+from resolver.batches import Batches, Options, Time, shortened
 from resolver.client.cache import Cache
 from resolver.client.errors import ResolverError, could_not_connect
 from resolver.client.pool import Pool
 from resolver.core.backoff import Backoff
-from resolver.core.keys import MAX_BATCH_KEYS, MAX_KEY_LENGTH
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.status import REASON_KEY, Reason
 
@@ -42,16 +41,6 @@ Steps = Generator[Attempt | float, Any, T]
 """Yields a call to make, and is sent its reply or `RpcError`; or yields seconds to sleep."""
 
 
-class Options(NamedTuple):
-    """What a caller asked for besides the keys, with the defaults filled in."""
-
-    at: datetime | float | None = None
-    wait: float = 0
-    cluster: str = ""
-    owner_kind: str = ""
-    brief: bool = False
-
-
 class _TooLargeError(ResolverError):
     """The reply would not fit in a message, on any replica."""
 
@@ -66,46 +55,32 @@ class Scheduler:
         self._timeout = timeout
         self._cache = Cache(cache_ttl) if cache_ttl > 0 else None
 
-    def resolve(self, keys: Iterable[str], options: Options) -> Steps[list[pb.Answer]]:
-        if isinstance(keys, str):
-            raise TypeError("keys must be several strings, not one")
+    def resolve(
+        self, keys: Iterable[str], times: Iterable[Time] | None, options: Options
+    ) -> Steps[list[pb.Answer]]:
         if not options.wait >= 0:
             raise ValueError("wait must be zero or more")
-        # One character too many is as invalid as a million, and fits in a request.
-        asked = [key[: MAX_KEY_LENGTH + 1] for key in keys]
         cache = self._cache
-        if cache is None or options.at is not None:
-            return (yield from self._fetch(asked, options))
-        variant = (options.cluster, options.owner_kind, options.brief)
+        if cache is None or options.at is not None or times is not None:
+            return (yield from self._fetch(Batches(keys, times, options), options.wait))
+        asked, variant = shortened(keys), (options.cluster, options.owner_kind, options.brief)
         known = cache.get(asked, variant)
         missing = [key for key in dict.fromkeys(asked) if key not in known]
-        fetched = dict(zip(missing, (yield from self._fetch(missing, options)), strict=True))
+        answers = yield from self._fetch(Batches(missing, None, options), options.wait)
+        fetched = dict(zip(missing, answers, strict=True))
         cache.put(fetched, variant)
         known |= fetched
         return [known[key] for key in asked]
 
-    def _fetch(self, keys: list[str], options: Options) -> Steps[list[pb.Answer]]:
-        answers: list[pb.Answer] = []
-        size, wait_until = MAX_BATCH_KEYS, monotonic() + options.wait
-        while part := keys[len(answers) : len(answers) + size]:
-            request = pb.BatchResolveRequest(
-                keys=part,
-                cluster=options.cluster,
-                owner_kind=options.owner_kind,
-                brief=options.brief,
-            )
-            if (at := options.at) is not None:
-                seconds = at.timestamp() if isinstance(at, datetime) else at
-                request.at.FromMicroseconds(round(seconds * 1e6))
+    def _fetch(self, batches: Batches, wait: float) -> Steps[list[pb.Answer]]:
+        wait_until = monotonic() + wait
+        for request in batches:
             try:
-                reply = yield from self._call(request, wait_until)
+                batches.accept((yield from self._call(request, wait_until)))
             except _TooLargeError:
-                if len(part) == 1:
+                if not batches.shrink():
                     raise
-                size = len(part) // 2
-            else:
-                answers += reply.answers
-        return answers
+        return batches.answers
 
     def _call(
         self, request: pb.BatchResolveRequest, wait_until: float

@@ -177,3 +177,16 @@ def test_the_import_loads_no_server_code():
     assert core == {"backoff", "errors", "index", "key_cache", "keys"}
     heavy = ("resolver.server", "resolver.protocols", "resolver.sources", "aiohttp", "cachetools")
     assert not [name for name in loaded if name.startswith(heavy)]
+
+
+def test_each_key_has_its_own_time_however_many_keys_there_are(demo, connect):
+    job, database = datetime(2026, 12, 1, 10, 15, tzinfo=UTC), "StatefulSet/orders-db"
+    times = [job, job.timestamp() + 3600.25, None, 0] * 1100
+    with connect(demo.address, cache_ttl=60) as client:
+        answers = client.resolve_many(["10.8.0.41"] * len(times), times=times)
+        expected = ["Job/report-20261201", database, database, "UNKNOWN"]
+        assert list(map(workload_of, answers)) == expected * 1100
+        (answer,) = client.resolve_many(["10.8.0.41"], times=[None], at=job)
+        assert answer.workload.kind == "Job"
+        with pytest.raises(ValueError, match="times has 1 entries for 2 keys"):
+            client.resolve_many([POD, POD], times=[job])

@@ -210,7 +210,15 @@ items:
     nodeName: node-2
     containers:
     - {name: app, image: 'registry.example/app:1'}
-  status: {phase: Succeeded, startTime: '2026-12-01T10:00:00Z', hostIP: 192.0.2.2, podIP: 10.8.0.41}
+  status:
+    phase: Succeeded
+    startTime: '2026-12-01T10:00:00Z'
+    hostIP: 192.0.2.2
+    podIP: 10.8.0.41
+    containerStatuses:
+    - name: app
+      state:
+        terminated: {exitCode: 0, startedAt: '2026-12-01T10:00:02Z', finishedAt: '2026-12-01T10:40:00Z'}
 
 # The controller wins over an untagged owner that is listed before it.
 - apiVersion: argoproj.io/v1alpha1
