@@ -1,30 +1,51 @@
-"""Whom `lookup`, `explain` and `audit` ask: a server, a snapshot, or a cluster directly."""
+"""Whom the commands ask: a server, a snapshot, or a cluster directly."""
 
 import argparse
-import contextlib
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar, Unpack
 
 from google.protobuf.message import Message
 
+from resolver.batches import ResolveOptions, Time
 from resolver.cli.logs import log_as_command
-from resolver.cli.source_options import add_source_options, load_files, names_cluster, names_files
+from resolver.cli.source_options import add_source_options, names_cluster, names_files
 from resolver.cli.values import duration, key_text
 from resolver.core.errors import InputError
+from resolver.v1 import resolver_pb2 as pb
 
-if TYPE_CHECKING:
-    from resolver.client import Client
-    from resolver.core.resolver import Resolver
+M = TypeVar("M", bound=Message)
 
 _DEFAULT_SERVER = "127.0.0.1:50051"
 
 
-def add_asking_options(parser: argparse.ArgumentParser) -> None:
+class Source(Protocol):
+    """Answers resolver.v1's methods, in the same way whether or not a server is behind it."""
+
+    def resolve_many(
+        self,
+        keys: Iterable[str],
+        *,
+        times: Iterable[Time] | None = None,
+        **options: Unpack[ResolveOptions],
+    ) -> list[pb.Answer]: ...
+
+    def call(self, method: str, request: Message, reply_type: type[M]) -> M: ...
+
+    def stream(self, method: str, request: Message, reply_type: type[M]) -> Iterator[M]: ...
+
+
+def add_output_option(parser: argparse.ArgumentParser, *more_formats: str) -> None:
+    formats = ("table", *more_formats, "json")
     parser.add_argument(
-        "-o", "--output", choices=("table", "json"), default="table", help="json is one a line"
+        "-o", "--output", choices=formats, default="table", help="json is one a line"
     )
+
+
+def add_asking_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cluster", type=key_text, default="", metavar="NAME", help="search only this cluster"
     )
@@ -41,58 +62,29 @@ def add_asking_options(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=duration, default=10.0, metavar="DURATION", help="for each call (10s)")
 
 
-@contextlib.contextmanager
-def asking_server(args: argparse.Namespace) -> "Iterator[Client]":
-    import grpc
+def open_source(
+    args: argparse.Namespace, *, every_owner: bool = False
+) -> AbstractContextManager[Source]:
+    """Opens what the options name. A call that fails leaves the block as an `InputError`.
 
-    from resolver.client import Client, ResolverError, Tls
-
-    address = args.server or os.environ.get("RESOLVER_SERVER") or _DEFAULT_SERVER
-    settings = (args.tls_ca, args.tls_cert, args.tls_key, args.tls_server_name)
-    try:
-        tls = Tls(*settings) if any(settings) else None
-        with Client(address, tls=tls, timeout=args.timeout) as client:
-            yield client
-    except ResolverError as error:
-        raise InputError(str(error)) from None
-    except grpc.RpcError as error:
-        raise InputError(str(ResolverError.of(address, error, tls))) from None
-
-
-def local_resolver(args: argparse.Namespace, *, every_owner: bool = False) -> "Resolver | None":
-    """None where a server is to be asked."""
+    `every_owner` also reads a cluster's kinds that only passed-over references name.
+    """
     log_as_command()
-    if not (names_files(args) or names_cluster(args)):
-        if args.rules:
-            raise InputError("a server has its own rules; --rules needs --snapshot or --kubeconfig")
-        return None
-    if args.server:
-        raise InputError("choose one of --server, --demo, --snapshot and a cluster")
-    resolver = _read(args, every_owner)
-    if args.cluster and args.cluster not in resolver.stores:
-        raise InputError(f"no cluster is named {args.cluster!r}")
-    return resolver
+    if names_files(args) or names_cluster(args):
+        if args.server:
+            raise InputError("choose one of --server, --demo, --snapshot and a cluster")
+        from resolver.cli.local_source import open_local
 
+        return open_local(args, every_owner)
+    if args.rules:
+        raise InputError("a server has its own rules; --rules needs --snapshot or --kubeconfig")
+    from resolver.cli.server_source import open_server
 
-def _read(args: argparse.Namespace, every_owner: bool) -> "Resolver":
-    from resolver.core.resolver import Resolver
-    from resolver.sources.files.rules_file import load_rules
-
-    rules = load_rules(args.rules)
-    if names_files(args):
-        return Resolver(rules, [load_files(args, rules)])
-    from resolver.sources.kube.targets import find_targets
-
-    targets = find_targets(args.kubeconfig, args.context, args.namespace)
-    from resolver.sources.kube.once import read_once
-
-    return read_once(rules, targets, every_owner=every_owner)
+    return open_server(args, args.server or os.environ.get("RESOLVER_SERVER") or _DEFAULT_SERVER)
 
 
 def json_line(message: Message, **more: str) -> str:
     """The message on one line, with `more` as further fields."""
-    import json
-
     from google.protobuf.json_format import MessageToDict
 
     fields: dict[str, Any] = MessageToDict(message, preserving_proto_field_name=True)

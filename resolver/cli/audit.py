@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from itertools import groupby
 
-from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
+from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
 from resolver.cli.describe import label
 from resolver.cli.drawing import console, styled
 from resolver.cli.text import printable
@@ -27,18 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Exit status: 0 if nothing is wrong, 1 if something is, 2 on an error. An owner that"
         " cannot be read is listed, but is not counted as wrong."
     )
+    add_output_option(parser)
     add_asking_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     request = pb.AuditRequest(cluster=args.cluster)
-    if resolver := local_resolver(args, every_owner=True):
-        from resolver.protocols.native.inspection import audit
-
-        responses = list(audit(resolver, request))
-    else:
-        with asking_server(args) as client:
-            responses = list(client.stub.Audit(request, timeout=args.timeout))
+    with open_source(args, every_owner=True) as source:
+        responses = list(source.stream("Audit", request, pb.AuditResponse))
     findings = [finding for response in responses for finding in response.findings]
     findings.sort(key=lambda f: (f.problem, f.cluster, f.object.namespace, label(f.object)))
     problems = [finding for finding in findings if finding.problem != pb.PROBLEM_CANNOT_READ]

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
+from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
 from resolver.cli.describe import FOUND, WALK_ENDS, label, notes, subject, verdict
 from resolver.cli.drawing import console, styled
 from resolver.cli.values import key_text, moment
@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 if the key was found, 1 if not, 2 on an error."
     parser.add_argument("key", type=key_text, metavar="KEY", help="as for `resolver lookup`")
     parser.add_argument("--at", type=moment, metavar="TIME", help="RFC 3339, or 5m for ago")
+    add_output_option(parser)
     add_asking_options(parser)
 
 
@@ -25,14 +26,8 @@ def run(args: argparse.Namespace) -> int:
     request = pb.ExplainRequest(key=args.key, cluster=args.cluster)
     if args.at:
         request.at.FromMilliseconds(int(args.at * 1000))
-    if resolver := local_resolver(args):
-        from resolver.protocols.native.inspection import explain
-        from resolver.runtime.clock import Clock
-
-        response = explain(resolver, request, Clock())
-    else:
-        with asking_server(args) as client:
-            response = client.stub.Explain(request, timeout=args.timeout)
+    with open_source(args) as source:
+        response = source.call("Explain", request, pb.ExplainResponse)
     if args.output == "json":
         print(json_line(response))
     else:

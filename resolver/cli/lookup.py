@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from resolver.cli.asking import add_asking_options, asking_server, json_line, local_resolver
+from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
 from resolver.cli.describe import FOUND, notes, subject, verdict
 from resolver.cli.text import printable
 from resolver.cli.values import duration, key_text, moment
@@ -33,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="also find the nearest such owner",
     )
+    add_output_option(parser)
     add_asking_options(parser)
 
 
@@ -56,15 +57,8 @@ def _read_keys() -> list[str]:
 
 
 def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
-    if resolver := local_resolver(args):
-        from resolver.protocols.native.answers import AnswerEncoder
-        from resolver.runtime.clock import Clock
-
-        encoder, when = AnswerEncoder(resolver.rules, brief=False), Clock().when(args.at)
-        answers = (resolver.resolve(key, when, args.cluster) for key in keys)
-        return [encoder.message(resolver.with_owner(each, args.owner_kind)) for each in answers]
-    with asking_server(args) as client:
-        return client.resolve_many(
+    with open_source(args) as source:
+        return source.resolve_many(
             keys, at=args.at, wait=args.wait, cluster=args.cluster, owner_kind=args.owner_kind
         )
 

@@ -1,15 +1,13 @@
-"""Reads clusters once, for a command that has no server to ask."""
+"""Watches clusters for a command that has no server to ask."""
 
 import asyncio
 import contextlib
 import logging
-
-import uvloop
+from collections.abc import AsyncIterator
 
 from resolver.core.errors import InputError
 from resolver.core.records import POD
 from resolver.core.resolver import Resolver
-from resolver.core.rules import Rules
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 from resolver.sources.kube.api import ApiError, group_path
@@ -23,37 +21,46 @@ _POLL = 0.01
 _TIMEOUT = 5.0
 
 
-def read_once(rules: Rules, targets: Targets, *, every_owner: bool = False) -> Resolver:
-    """`every_owner` also lists the kinds that only passed-over references name."""
+@contextlib.asynccontextmanager
+async def watching(
+    resolver: Resolver, targets: Targets, clock: Clock, pacer: Pacer, *, every_owner: bool = False
+) -> AsyncIterator[None]:
+    """Enters once the clusters have synced, and keeps the resolver current until the block ends.
+
+    `every_owner` also lists the kinds that only passed-over references name.
+    """
     if targets.folder and not kubeconfigs_in(targets.folder):
         raise InputError(f"{targets.folder}: no kubeconfig in this folder")
     # The answers say what was forbidden, and a failure is raised: the log would repeat both.
     logging.getLogger("resolver.sources").setLevel(logging.ERROR)
-    resolver = Resolver(rules, is_open=False)
-    uvloop.run(_sync(resolver, Fleet(resolver, targets, Timing(), Clock(), Pacer()), every_owner))
-    return resolver
-
-
-async def _sync(resolver: Resolver, fleet: Fleet, every_owner: bool) -> None:
+    fleet = Fleet(resolver, targets, Timing(), clock, pacer)
     running = asyncio.create_task(fleet.run())
     try:
-        while not running.done():
+        while not await _has_synced(resolver, fleet, every_owner):
             await asyncio.sleep(_POLL)
+            if running.done():
+                running.result()
             if fleet.failure:
                 raise InputError(fleet.failure)
-            clusters = [each for each in fleet.clusters.values() if not each.failure]
-            if resolver.ready and all(each.store.status.ready for each in clusters):
-                if every_owner:
-                    for cluster in clusters:
-                        cluster.want_every_owner()
-                if not any(cluster.waiting_for() for cluster in clusters):
-                    for cluster in clusters:
-                        await _require_namespaces(cluster)
-                    return
+        yield
     finally:
         running.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await running
+
+
+async def _has_synced(resolver: Resolver, fleet: Fleet, every_owner: bool) -> bool:
+    clusters = [each for each in fleet.clusters.values() if not each.failure]
+    if not (resolver.ready and all(each.store.status.ready for each in clusters)):
+        return False
+    if every_owner:
+        for cluster in clusters:
+            cluster.want_every_owner()
+    if any(cluster.waiting_for() for cluster in clusters):
+        return False
+    for cluster in clusters:
+        await _require_namespaces(cluster)
+    return True
 
 
 async def _require_namespaces(cluster: Cluster) -> None:
