@@ -92,7 +92,7 @@ def test_a_rule_that_gives_too_much_is_refused(groups, resources, verbs, cause):
 def test_a_whole_custom_group_may_be_granted_in_the_form_that_the_log_suggests():
     rule = {"apiGroups": ["example.test"], "resources": ["*"], "verbs": ["get", "list", "watch"]}
     rules = render(rbac={"extraRules": [rule], "operators": False})["ClusterRole"][0]["rules"]
-    assert rules[3:] == [rule]
+    assert rules[4:] == [rule]
 
 
 @pytest.mark.parametrize(

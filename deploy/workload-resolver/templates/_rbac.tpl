@@ -33,6 +33,9 @@
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets" "deployments" "replicasets" "statefulsets"))
   (dict "apiGroups" (list "batch") "resources" (list "cronjobs" "jobs"))
 -}}
+{{- if not .Values.namespaces -}}
+  {{- $rules = append $rules (dict "apiGroups" (list "cilium.io") "resources" (list "ciliumnodes")) -}}
+{{- end -}}
 {{- if .Values.rbac.operators -}}
   {{- $rules = concat $rules (.Files.Get "files/operator-kinds.yaml" | fromYamlArray) -}}
 {{- end -}}
