@@ -88,9 +88,9 @@ def node(name, *addresses, **metadata):
     return obj("Node", name, namespace="", **metadata) | {"status": {"addresses": listed}}
 
 
-def service(name, *addresses, **metadata):
-    spec = {"clusterIP": addresses[0], "clusterIPs": list(addresses), "ports": [{"port": 80}]}
-    return obj("Service", name, **metadata) | {"spec": spec}
+def service(name, *addresses, spec=None, **metadata):
+    usual = {"clusterIP": addresses[0], "clusterIPs": list(addresses), "ports": [{"port": 80}]}
+    return obj("Service", name, **metadata) | {"spec": usual | (spec or {})}
 
 
 def deployment(name, *owners, namespace="shop", **pod_fields):

@@ -117,6 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
         collection, query = url.path.rpartition("/")[2], parse_qs(url.query)
         if "watch" in query:
             self._watch(collection, int(query["timeoutSeconds"][0]))
+        elif not query:
+            self.send_error(404)
         elif "fieldSelector" in query:
             self._tell_version()
         else:

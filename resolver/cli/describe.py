@@ -17,6 +17,7 @@ _NAME_SOURCES = {
     pb.NAME_SOURCE_INFERRED: "inferred",
     pb.NAME_SOURCE_LABEL: "named by a label",
     pb.NAME_SOURCE_STATIC_POD: "static pod",
+    pb.NAME_SOURCE_GENERATE_NAME: "named by its generateName",
 }
 FOUND = (pb.OUTCOME_POD, pb.OUTCOME_NODE, pb.OUTCOME_SERVICE)
 
@@ -49,8 +50,10 @@ def notes(answer: pb.Answer) -> list[str]:
         pb.OWNER_OUTCOME_NONE: "no such owner",
         pb.OWNER_OUTCOME_UNKNOWN: "no such owner so far",
     }
+    behind_service = answer.outcome == pb.OUTCOME_SERVICE and answer.HasField("workload")
     every = [
         answer.detail + (f" ({', '.join(rivals)})" if rivals else ""),
+        f"serves {label(answer.workload)}" if behind_service else "",
         answer.container.name and f"container {answer.container.name}",
         ("ended" if answer.ended else ""),
         _NAME_SOURCES.get(answer.name_source, ""),

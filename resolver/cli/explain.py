@@ -7,9 +7,10 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
+from resolver.cli.asking import add_asking_options, add_output_option, json_line
 from resolver.cli.describe import FOUND, WALK_ENDS, label, notes, subject, verdict
 from resolver.cli.drawing import console, styled
+from resolver.cli.pod_names import open_with_pod_names
 from resolver.cli.values import key_text, moment
 from resolver.v1 import resolver_pb2 as pb
 
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     request = pb.ExplainRequest(key=args.key, cluster=args.cluster)
     if args.at:
         request.at.FromMilliseconds(int(args.at * 1000))
-    with open_source(args) as source:
+    with open_with_pod_names(args) as source:
         response = source.call("Explain", request, pb.ExplainResponse)
     if args.output == "json":
         print(json_line(response))
@@ -48,6 +49,8 @@ def _draw(key: str, response: pb.ExplainResponse) -> None:
     )
     for note in notes(answer):
         out.print(styled((f"  {note}", "yellow")))
+    if answer.services:
+        out.print(styled(f"  selected by {', '.join(map(label, answer.services))}"))
     if response.steps:
         out.print()
         out.print(_tree(response))
@@ -122,7 +125,7 @@ def _holders(response: pb.ExplainResponse) -> Table:
         cells = (
             (f"{answer.pod.namespace}/{answer.pod.name}" if answer.pod.name else "-") + elsewhere,
             verdict(answer),
-            state + (", secondary network" if holder.secondary else ""),
+            state + (", by annotation" if holder.secondary else ""),
             _time(holder.since),
             _time(holder.until),
         )

@@ -5,8 +5,9 @@ import json
 import sys
 from collections.abc import Sequence
 
-from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
+from resolver.cli.asking import add_asking_options, add_output_option, json_line
 from resolver.cli.describe import FOUND, notes, subject, verdict
+from resolver.cli.pod_names import open_with_pod_names
 from resolver.cli.text import printable
 from resolver.cli.values import duration, key_text, moment
 from resolver.v1 import resolver_pb2 as pb
@@ -22,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=key_text,
         metavar="KEY",
-        help="an IP, IP:port, namespace/name, pod UID or container ID; - reads one a line",
+        help="an IP[:port], namespace/name, UID, container ID, path or DNS name; - reads lines",
     )
     add("--at", type=moment, metavar="TIME", help="who held it then: RFC 3339, or 5m for ago")
     add("--wait", type=duration, default=0.0, metavar="DURATION", help="for a key to appear")
@@ -57,7 +58,7 @@ def _read_keys() -> list[str]:
 
 
 def _ask(args: argparse.Namespace, keys: list[str]) -> list[pb.Answer]:
-    with open_source(args) as source:
+    with open_with_pod_names(args) as source:
         return source.resolve_many(
             keys, at=args.at, wait=args.wait, cluster=args.cluster, owner_kind=args.owner_kind
         )

@@ -4,7 +4,8 @@ import threading
 from typing import TypeVar
 
 from resolver.core.key_cache import KeyCache
-from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, parse_key
+from resolver.core.keys import InvalidKeyError, Key, parse_key
+from resolver.core.short_ids import ShortIds
 from resolver.v1 import resolver_pb2 as pb
 
 M = TypeVar("M", pb.Answer, pb.WatchEntry)
@@ -20,13 +21,15 @@ class Table(KeyCache[str, pb.Answer]):
         super().__init__(_SPARE_SPELLINGS)
         self.miss = pb.Answer()
         self._entries: dict[str, pb.WatchEntry] = {}
+        self._short_ids = ShortIds(self._entries.keys, self._entries.__contains__)
+        self._domains: list[str] = []
         self._abandoned = False
         self._lock = threading.Lock()
 
     def apply(self, message: pb.WatchResponse) -> None:
         with self._lock:
             if message.synced:
-                self.miss = _copy(message.miss)
+                self.miss, self._domains = _copy(message.miss), message.cluster_domains[:]
             for entry in message.entries:
                 self._replace(entry)
 
@@ -44,20 +47,30 @@ class Table(KeyCache[str, pb.Answer]):
 
     def __missing__(self, raw: str) -> pb.Answer:
         with self._lock:
-            text = raw.strip()
             try:
-                known = text in self._entries and len(raw) <= MAX_KEY_LENGTH
-                key = Key(form_of(text), text) if known else parse_key(raw)
+                key = parse_key(raw, self._entries.__contains__, self._domains)
             except InvalidKeyError as error:
                 return pb.Answer(outcome=pb.OUTCOME_INVALID, detail=str(error))
-            entry = self._entries.get(key.text)
-            answer = self.miss if entry is None else _answer_in(entry, key)
+            answer = self._answer(key)
             if self._abandoned and not answer.stale:
                 answer = _copy(answer)
                 answer.stale = True
             self.capacity = len(self._entries) + _SPARE_SPELLINGS
-            self.keep(raw, answer, (key.text,))
+            self.keep(raw, answer, key.dependencies)
             return answer
+
+    def _answer(self, key: Key) -> pb.Answer:
+        if (entry := self._entries.get(key.text)) is None:
+            ids = self._short_ids.find(key.text) if key.is_short_id else []
+            answers = [self._answer(Key(key.form, each)) for each in ids]
+            return _clash(answers) if len(answers) > 1 else next(iter(answers), self.miss)
+        answer = _answer_in(entry, key)
+        if answer.outcome == pb.OUTCOME_NODE and (port := self._entries.get(f":{key.port}")):
+            # Each cluster has node ports of its own.
+            services = port.answer.candidates or [port.answer]
+            ours = [each for each in services if each.cluster == answer.cluster]
+            return ours[0] if len(ours) == 1 else port.answer if ours else answer
+        return answer
 
     def _replace(self, entry: pb.WatchEntry) -> None:
         keys = entry.keys[:]
@@ -65,6 +78,7 @@ class Table(KeyCache[str, pb.Answer]):
         kept = _copy(entry) if entry.HasField("answer") else None
         every = keys + entry.container_ids[:]
         self.drop(every)
+        self._short_ids.add(every)
         for key in every:
             if kept is None:
                 self._entries.pop(key, None)
@@ -74,12 +88,20 @@ class Table(KeyCache[str, pb.Answer]):
             self.update(dict.fromkeys(keys, kept.answer))
 
 
+def _clash(answers: list[pb.Answer]) -> pb.Answer:
+    detail = "several container IDs begin with these digits"
+    return pb.Answer(outcome=pb.OUTCOME_AMBIGUOUS, detail=detail, candidates=answers[:10])
+
+
 def _answer_in(entry: pb.WatchEntry, key: Key) -> pb.Answer:
     for ports in entry.ports if key.port else ():
         if key.port in ports.numbers:
             return ports.answer if ports.HasField("answer") else _with(entry, ports.container)
     for container_id, container in zip(entry.container_ids, entry.containers, strict=True):
         if container_id == key.text:
+            return _with(entry, container)
+    for container in (*entry.containers, *entry.other_containers) if key.container else ():
+        if container.name == key.container:
             return _with(entry, container)
     return entry.answer
 

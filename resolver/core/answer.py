@@ -50,6 +50,8 @@ class Answer(NamedTuple):
     container: Container | None = None
     resource: Resource | None = None
     """The Node or Service."""
+    behind: Resource | None = None
+    """The workload behind a Service, where all its running pods are of one."""
     key_stale: bool = False
     """The watches that tell who holds the key are stale, so it may have passed to another."""
     miss: Miss | None = None

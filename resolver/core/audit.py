@@ -42,6 +42,11 @@ _WHY_UNREAD = {
 }
 
 
+def _as_dependent(pod: Pod) -> Resource:
+    """References that came from an annotation are no concern of the garbage collector's."""
+    return pod.as_resource()._replace(references=pod.template.local_references)
+
+
 class Audit:
     """Checks every reference of the objects that a store holds when `run` begins."""
 
@@ -56,7 +61,7 @@ class Audit:
         """Yields once for each small piece of work, so that the caller can take breaks."""
         store = self._store
         pods, resources = store.pods(deleted=False), store.owners.existing()
-        for resource in chain(map(Pod.as_resource, pods), resources):
+        for resource in chain(map(_as_dependent, pods), resources):
             self._note(resource)
             yield []
         for dependent in self._objects.values():

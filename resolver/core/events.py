@@ -19,7 +19,7 @@ class PodChanged(NamedTuple):
 
 
 class OwnerChanged(NamedTuple):
-    """An owner in the chain of some sibling pods has changed. The keys are those pods'."""
+    """An owner of some pods has changed, or a Service that selects them. The keys are theirs."""
 
     keys: Sequence[str]
     uid: str
@@ -30,10 +30,12 @@ class NodeChanged(NamedTuple):
 
     keys: Sequence[str]
     name: str
+    node: Resource | None = None
+    """The object that was written, unless only pods were."""
 
 
 class ServiceChanged(NamedTuple):
-    """A Service was added, changed, deleted, or dropped from the history."""
+    """A Service has changed or been dropped from the history, or the pods behind it have."""
 
     keys: Sequence[str]
     service: Resource

@@ -32,6 +32,8 @@ def retrace(store: Store, pod: Pod) -> list[tuple[Resource, list[Decision]]]:
                 reason = _why_passed_over(store, dependent, reference, chosen)
             elif followed:
                 reason = _why_followed(store, dependent, reference)
+                if pod.template.annotated_owners:
+                    reason += ", according to an annotation"
             else:
                 cycle = lineage.end is WalkEnd.CYCLE
                 reason = "it leads back into the chain" if cycle else "the chain is too long"

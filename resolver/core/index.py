@@ -20,7 +20,7 @@ class Index(Generic[T]):
     def __len__(self) -> int:
         return len(self._slots)
 
-    def __contains__(self, key: str) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._slots
 
     def __iter__(self) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """The one way to keep what is derived from keys."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 from resolver.core.index import Index
+from resolver.core.short_ids import is_short_form, short_forms
 
 N = TypeVar("N", bound=Hashable)
 V = TypeVar("V")
@@ -28,6 +29,7 @@ class KeyCache(dict[N, V]):
         self._kept: OrderedDict[N, tuple[Sequence[str], int]] = OrderedDict()
         self._weight = 0
         self._offered = 0
+        self._has_short_ids = False
 
     def keep(self, name: N, value: V, keys: Sequence[str], weight: int = 1) -> None:
         """Offers a value that was derived from these indexed keys. A full cache may decline."""
@@ -41,12 +43,15 @@ class KeyCache(dict[N, V]):
         self[name] = value
         self._kept[name] = (keys, weight)
         self._names.add(keys, name)
+        self._has_short_ids = self._has_short_ids or any(map(is_short_form, keys))
         self._weight += weight
 
-    def drop(self, keys: Iterable[Any]) -> None:
+    def drop(self, keys: Sequence[Any]) -> None:
         """Forgets everything that was derived from any of these indexed keys."""
         if not self:
             return
+        if self._has_short_ids:
+            keys = [*keys, *short_forms(keys)]
         has_names = self._names.peek
         for key in keys:
             if has_names(key) is not None:

@@ -1,12 +1,14 @@
 """Who holds a key in one cluster, now or at a given time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from math import inf
 
 from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
-from resolver.core.keys import Form, Key
+from resolver.core.keys import Form, Key, node_port_key
 from resolver.core.records import NODE, Pod, Resource
+from resolver.core.selected import sole_workload
 from resolver.core.store.reader import Store
-from resolver.core.time.claims import Basis, Claim
+from resolver.core.time.claims import NODE_BASES, Basis, Claim
 from resolver.core.time.ranking import holders_at, holders_now
 from resolver.core.time.window import MAX_CLOCK_SKEW, When
 
@@ -15,15 +17,26 @@ _NOT_OBSERVED = missed(Miss.NOT_OBSERVED, "our history of that time is incomplet
 _IN_THE_FUTURE = missed(Miss.IN_THE_FUTURE, "that time has not come yet")
 _MAX_NAMESPACES_SHOWN = 5
 
-Rank = Callable[[list[Claim]], list[Claim] | None]
-"""Picks the holders among claims, or gives None where it cannot tell."""
+Rank = Callable[[list[Claim], str], list[Claim] | None]
+"""Picks the holders among the claims on a key, or gives None where it cannot tell."""
 
 
 def look_up(store: Store, key: Key, when: When | None = None) -> Answer:
+    if key.is_short_id and not store.has_key(key.text) and (ids := store.complete(key.text)):
+        answers = [look_up(store, Key(Form.UNIQUE_ID, each), when) for each in ids]
+        if len(answers) == 1:
+            return answers[0]
+        return ambiguous(answers, "several container IDs begin with these digits")
     if when is not None:
         return _look_up_at(store, key, when)
-    holders = _holders(store, key, lambda claims: holders_now(claims, key.text), timed=False)
-    return _answer(store, key, holders) if holders else _no_holder(store, "holds this key")
+    holders = _holders(store, key, holders_now, timed=False)
+    if not holders:
+        return _no_holder(store, "holds this key")
+    answer = _answer(store, key, holders)
+    if answer.outcome is Outcome.SERVICE and answer.resource:
+        running = [each for each in store.selected(answer.resource) if each.until == inf]
+        return answer._replace(behind=sole_workload(running))
+    return answer
 
 
 def oldest_remembered(retention: float, now: float) -> float:
@@ -42,6 +55,8 @@ def answer_for(store: Store, claim: Claim, key: Key) -> Answer:
     template, container = holder.template, None
     if claim.container:
         container = template.container_named(claim.container)
+    elif key.container:
+        container = next((e for e in template.containers if e.name == key.container), None)
     elif key.port:
         container = template.container_at(key.port)
     answer = Answer(
@@ -69,13 +84,19 @@ def _look_up_at(store: Store, key: Key, when: When) -> Answer:
     oldest = oldest_remembered(store.retention, now)
     edges = [coverage.since, coverage.until]
 
-    def rank(claims: list[Claim]) -> list[Claim] | None:
+    def rank(claims: list[Claim], text: str) -> list[Claim] | None:
         edges.extend([edge for claim in claims for edge in claim.edges()])
-        return holders_at(claims, key.text, at, coverage.covered)
+        return holders_at(claims, text, at, coverage.covered)
 
     if holders := _holders(store, key, rank, timed=True):
         answer = _answer(store, key, holders)
-        if all(claim.is_certain(at) for claim in holders):
+        if answer.outcome is Outcome.SERVICE and answer.resource:
+            # Outside coverage, pods of other workloads may have come and gone behind it.
+            selected = store.selected(answer.resource) if coverage.covered else []
+            edges += [edge for each in selected for edge in (each.since, each.until)]
+            running = [each for each in selected if each.since <= at < each.until]
+            answer = answer._replace(behind=sole_workload(running))
+        elif all(claim.is_certain(at) for claim in holders):
             # Certain claims need no coverage, so its edges do not end the interval.
             del edges[:2]
     else:
@@ -86,26 +107,43 @@ def _look_up_at(store: Store, key: Key, when: When) -> Answer:
             answer = _NOT_OBSERVED
         else:
             answer = _no_holder(store, "held this key at that time")
-    since = max([edge for edge in edges if edge <= at], default=float("-inf"))
-    until = min([edge for edge in edges if edge > at], default=float("inf"))
+    since = max([edge for edge in edges if edge <= at], default=-inf)
+    until = min([edge for edge in edges if edge > at], default=inf)
     return answer._replace(since=since, until=until)
 
 
 def _holders(store: Store, key: Key, rank: Rank, *, timed: bool) -> list[Claim] | None:
-    holders = rank(store.claims(key, timed=timed))
-    if not holders or isinstance(holders[0].holder, Pod):
+    claims = store.claims(key, timed=timed)
+    holders = rank(claims, key.text)
+    if not holders or all(isinstance(claim.holder, Pod) for claim in holders):
         return holders
     # One Node or Service can have several claims on an address, and is still one holder.
-    nodes = {
-        claim.holder.name or key.text: claim
-        for claim in holders
-        if claim.basis in (Basis.NODE_ADDRESS, Basis.INFERRED_NODE_ADDRESS)
-    }
-    if nodes and key.port:
-        claims = [each for node in nodes for each in store.host_port_claims(node, key, timed=timed)]
-        if claims and (pods := rank(claims)) != []:
-            return pods
-    return list((nodes or {claim.holder.uid: claim for claim in holders}).values())
+    nodes = {c.holder.name or key.text: c for c in holders if c.basis in NODE_BASES}
+    if key.port and (nodes or holders[0].basis is Basis.EXTERNAL_ADDRESS):
+        for rivals in _claims_on_port(store, key, list(nodes), claims, timed=timed):
+            if rivals and (by_port := rank(rivals, key.text)) != []:
+                return by_port and _distinct(by_port)
+    return list(nodes.values()) or _distinct(holders)
+
+
+def _claims_on_port(
+    store: Store, key: Key, nodes: list[str], claims: list[Claim], *, timed: bool
+) -> Iterator[list[Claim]]:
+    """For an address that a node or a load balancer has: each sort of claim, strongest first."""
+    yield [each for node in nodes for each in store.host_port_claims(node, key, timed=timed)]
+    yield [
+        claim
+        for claim in claims
+        if claim.basis is Basis.EXTERNAL_ADDRESS
+        and isinstance(claim.holder, Resource)
+        and any(port.number == key.port for port in claim.holder.ports)
+    ]
+    if len(nodes) == 1:
+        yield store.claims(Key(Form.NODE_PORT, node_port_key(key.port)), timed=timed)
+
+
+def _distinct(claims: list[Claim]) -> list[Claim]:
+    return list({claim.holder.uid: claim for claim in claims}.values())
 
 
 def _answer(store: Store, key: Key, holders: list[Claim]) -> Answer:
@@ -114,7 +152,7 @@ def _answer(store: Store, key: Key, holders: list[Claim]) -> Answer:
         return answers[0]
     workloads = [answer.lineage.workload for answer in answers if answer.lineage]
     if len(workloads) < len(answers):
-        return ambiguous(answers, "several objects have this address")
+        return ambiguous(answers, "several objects have this key")
     # Pods that tie still answer if they agree on the workload.
     if len({(each.kind, each.namespace, each.name) for each in workloads}) == 1:
         return min(answers, key=Answer.order)

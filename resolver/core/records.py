@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from resolver.core.keys import node_port_key
+
 Kind = tuple[str, str]
 """API group ("" for the core one) and kind. Versions never tell kinds apart."""
 
@@ -14,6 +16,7 @@ SERVICE: Kind = ("", "Service")
 NAMESPACE: Kind = ("", "Namespace")
 SECRET: Kind = ("", "Secret")
 REPLICA_SET: Kind = ("apps", "ReplicaSet")
+CILIUM_NODE: Kind = ("cilium.io", "CiliumNode")
 
 _RANDOM_NAMERS = (
     REPLICA_SET,
@@ -22,8 +25,8 @@ _RANDOM_NAMERS = (
     ("", "ReplicationController"),
 )
 # The API server cuts a generateName to this length, and adds five random characters.
-_MAX_NAME_PREFIX = 58
-_RANDOM_ENDING = re.compile(rf"(-|^.{{{_MAX_NAME_PREFIX}}})[a-z0-9]{{5}}$")
+MAX_NAME_PREFIX = 58
+_RANDOM_ENDING = re.compile(rf"(-|^.{{{MAX_NAME_PREFIX}}})[a-z0-9]{{5}}$")
 
 # References are never migrated, so they still name groups that kinds left long ago.
 _MOVED: dict[Kind, Kind] = {
@@ -60,6 +63,15 @@ class Reference(NamedTuple):
     controller: bool
 
 
+class ServicePort(NamedTuple):
+    """One port of a Service."""
+
+    number: int
+    target: int | str
+    """The port of its pods that it leads to, by number or by name."""
+    node_port: int = 0
+
+
 class Resource(NamedTuple):
     """Any object but a pod, and also a link of an owner chain."""
 
@@ -72,8 +84,22 @@ class Resource(NamedTuple):
     labels: Pairs = ()
     annotations: Pairs = ()
     addresses: tuple[str, ...] = ()
-    """Of a Node or a Service."""
+    """A Node's own addresses, or a Service's ClusterIPs."""
+    other_addresses: tuple[str, ...] = ()
+    """A node's tunnels and gateways, or a Service's load balancers and externalIPs."""
     created: int = 0
+    generate_name: str = ""
+    selector: Pairs = ()
+    ports: tuple[ServicePort, ...] = ()
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Every key that it claims, in its indexed spelling."""
+        keys = (*self.addresses, *self.other_addresses)
+        if self.kind != SERVICE:
+            return keys
+        node_ports = {node_port_key(each.node_port) for each in self.ports if each.node_port}
+        return (*keys, f"{self.name}.{self.namespace}.svc", *sorted(node_ports))
 
 
 class Port(NamedTuple):
@@ -83,6 +109,7 @@ class Port(NamedTuple):
     host_port: int = 0
     host_ip: str = ""
     """Set where the host port is open on one address only."""
+    name: str = ""
 
 
 class Container(NamedTuple):
@@ -103,6 +130,18 @@ class Template(NamedTuple):
     containers: tuple[Container, ...]
     host_network: bool
     has_host_ports: bool
+    annotated_owners: bool = False
+    """The references come from an annotation, and name objects that are not in this cluster."""
+
+    @property
+    def local_references(self) -> tuple[Reference, ...]:
+        return () if self.annotated_owners else self.references
+
+    def is_target(self, port: int, service: Resource) -> bool:
+        """Whether the Service sends traffic to this port of such a pod."""
+        declared = [each for container in self.containers for each in container.ports]
+        spellings = {port, *(each.name for each in declared if each.number == port and each.name)}
+        return any(each.target in spellings for each in service.ports)
 
     def container_named(self, name: str) -> Container:
         return next((each for each in self.containers if each.name == name), Container(name, ""))
@@ -157,6 +196,10 @@ class Pod(NamedTuple):
     """Since when a container has run without a break, and so the addresses have been the same."""
     finished_at: int
     deletion_deadline: int
+    dns_name: str = ""
+    """`hostname.subdomain.namespace.svc`, where the pod has both of the first two."""
+    generate_name: str = ""
+    """It is kept only for a pod without a controller, which may be a root."""
 
     @property
     def name(self) -> str:
@@ -171,19 +214,28 @@ class Pod(NamedTuple):
     def keys(self) -> tuple[str, ...]:
         """Every key that the pod claims, in its indexed spelling."""
         keys = (self.uid, self.key, *self.own_addresses, *self.container_ids)
-        return (*keys, self.static_uid) if self.static_uid else keys
+        if self.static_uid or self.dns_name:
+            return (*keys, *filter(None, (self.static_uid, self.dns_name)))
+        return keys
 
     @property
     def has_random_name(self) -> bool:
         """Whether a controller drew its name at random, so that no later pod will have it."""
         for owner in self.template.references:
             if owner.controller and owner.kind in _RANDOM_NAMERS:
-                generated = self.name.startswith(f"{owner.name}-"[:_MAX_NAME_PREFIX])
+                generated = self.name.startswith(f"{owner.name}-"[:MAX_NAME_PREFIX])
                 return generated and _RANDOM_ENDING.search(self.name) is not None
         return False
 
     def as_resource(self) -> Resource:
         template = self.template
         return Resource(
-            "v1", POD, template.namespace, self.name, self.uid, template.references, template.labels
+            "v1",
+            POD,
+            template.namespace,
+            self.name,
+            self.uid,
+            template.references,
+            template.labels,
+            generate_name=self.generate_name,
         )

@@ -6,7 +6,7 @@ from math import inf
 from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
 from resolver.core.errors import NotReadyError
 from resolver.core.events import Event, Listener, Listeners, Registration, Reset
-from resolver.core.keys import MAX_KEY_LENGTH, InvalidKeyError, Key, form_of, parse_key
+from resolver.core.keys import InvalidKeyError, Key, parse_key
 from resolver.core.lookup import look_up, name_namespaces
 from resolver.core.rules import Rules
 from resolver.core.store.reader import Store
@@ -83,10 +83,8 @@ class Resolver:
         return any(store.has_key(key) for store in self._stores.values())
 
     def parse(self, raw: str) -> Key:
-        """Raises `InvalidKeyError`. UIDs in snapshots and tests need not look like UUIDs."""
-        if len(raw) <= MAX_KEY_LENGTH and self.has_key(text := raw.strip()):
-            return Key(form_of(text), text)
-        return parse_key(raw)
+        """Raises `InvalidKeyError`."""
+        return parse_key(raw, self.has_key, self.rules.cluster_domains)
 
     def resolve(self, raw: str, when: When | None = None, cluster: str = "") -> Answer:
         """Raises `NotReadyError` before the first sync, and nothing else."""

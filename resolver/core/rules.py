@@ -1,15 +1,11 @@
 """What counts as a workload, and which labels and annotations leave the service."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from resolver.core.errors import InputError
-from resolver.core.records import Kind, Pairs, Reference, parse_kind
-
-_TELEMETRY_OBJECTS = ("pod", "namespace", "node")
-_CORE_OWNERS = ("ConfigMap", "Namespace", "Node", "Pod", "ReplicationController", "Service")
+from resolver.core.records import Kind, Pairs, Reference
 
 
 @dataclass(frozen=True)
@@ -51,14 +47,44 @@ class Selection:
         return bool(self.labels or self.annotations)
 
 
+class NameLabel(NamedTuple):
+    """A label that holds a workload's name."""
+
+    label: str
+    beside: str = ""
+    """Another label that must be there too, where the first alone could be anyone's."""
+
+
+class AddressRule(NamedTuple):
+    """Where an annotation of a pod or Node has addresses. The built-in rules explain each field."""
+
+    annotation: str
+    field: tuple[str, ...] = ()
+    offsets: tuple[int, ...] = ()
+    from_pod_cidr: bool = False
+    requires: str = ""
+    unless: str = ""
+
+    @property
+    def annotations(self) -> list[str]:
+        """All that it reads."""
+        return [each for each in (self.annotation, self.requires, self.unless) if each]
+
+
 @dataclass(frozen=True)
 class Rules:
     """The built-in rules merged with the operator's. They do not change while we run."""
 
     workload_kinds: frozenset[Kind]
+    winning_kinds: frozenset[Kind]
     untagged_kinds: frozenset[Kind]
-    names_from_labels: Mapping[Kind, tuple[str, ...]]
+    owner_annotations: tuple[str, ...]
+    names_from_labels: Mapping[Kind, tuple[NameLabel, ...]]
+    names_from_generate_name: bool
     override_labels: tuple[str, ...]
+    pod_addresses: tuple[AddressRule, ...]
+    node_addresses: tuple[AddressRule, ...]
+    cluster_domains: tuple[str, ...]
     expose: Selection
     """What answers show of a pod."""
     telemetry: Mapping[str, Selection]
@@ -74,79 +100,3 @@ class Rules:
             return references
         controllers = tuple(each for each in references if each.controller)
         return controllers or tuple(each for each in references if each.kind in self.untagged_kinds)
-
-
-def build_rules(documents: Iterable[object]) -> Rules:
-    """Later documents add to earlier ones, except that a list under `expose` replaces."""
-    lists: dict[str, list[str]] = {"workloadKinds": [], "untaggedKinds": [], "overrideLabels": []}
-    names: dict[Kind, tuple[str, ...]] = {}
-    expose: dict[str, list[str]] = {}
-    telemetry: dict[str, dict[str, list[str]]] = {name: {} for name in _TELEMETRY_OBJECTS}
-    for document in documents:
-        top = _mapping(document, "", (*lists, "namesFromLabels", "expose", "telemetry"))
-        for key, values in lists.items():
-            values[:0] = _strings(top.get(key), key)
-        for kind, labels in _mapping(top.get("namesFromLabels"), "namesFromLabels").items():
-            names[_kind(kind, "namesFromLabels")] = tuple(
-                _strings(labels, f"namesFromLabels.{kind}")
-            )
-        expose |= _selection(top.get("expose"), "expose")
-        for name, value in _mapping(top.get("telemetry"), "telemetry", _TELEMETRY_OBJECTS).items():
-            for key, patterns in _selection(value, f"telemetry.{name}").items():
-                telemetry[name].setdefault(key, []).extend(patterns)
-    return Rules(
-        workload_kinds=frozenset(_kind(each, "workloadKinds") for each in lists["workloadKinds"]),
-        untagged_kinds=frozenset(_kind(each, "untaggedKinds") for each in lists["untaggedKinds"]),
-        names_from_labels=names,
-        override_labels=tuple(lists["overrideLabels"]),
-        expose=_compile(expose),
-        telemetry={name: _compile(value) for name, value in telemetry.items()},
-    )
-
-
-def _compile(selection: Mapping[str, list[str]]) -> Selection:
-    return Selection(
-        Patterns.of(selection.get("labels", ())), Patterns.of(selection.get("annotations", ()))
-    )
-
-
-def _selection(value: object, path: str) -> dict[str, list[str]]:
-    selection = {
-        key: _strings(patterns, f"{path}.{key}")
-        for key, patterns in _mapping(value, path, ("labels", "annotations")).items()
-    }
-    for key, patterns in selection.items():
-        for pattern in patterns:
-            if "*" in pattern[:-1]:
-                raise InputError(f"{path}.{key}: {pattern!r} may have * only at its end")
-    return selection
-
-
-def _mapping(value: object, path: str, valid: tuple[str, ...] = ()) -> dict[str, object]:
-    if value is None:
-        return {}
-    if not isinstance(value, dict):
-        raise InputError(f"{path or 'the top level'} must be a mapping")
-    mapping = {str(key): item for key, item in value.items()}
-    for key in mapping:
-        if valid and key not in valid:
-            nearest = difflib.get_close_matches(key, valid, n=1, cutoff=0)[0]
-            place = f"{path}.{key}" if path else key
-            raise InputError(f"unknown key {place!r}; did you mean {nearest!r}?")
-    return mapping
-
-
-def _strings(value: object, path: str) -> list[str]:
-    if value is None:
-        return []
-    if not isinstance(value, list) or not all(isinstance(each, str) and each for each in value):
-        raise InputError(f"{path} must be a list of strings")
-    return value
-
-
-def _kind(text: str, path: str) -> Kind:
-    # A kind that can never match would silently leave the names as they were.
-    ungrouped = "." not in text and text not in _CORE_OWNERS
-    if ungrouped or not text[:1].isupper() or "/" in text or " " in text:
-        raise InputError(f"{path}: write {text!r} as Kind.group, such as CloneSet.apps.kruise.io")
-    return parse_kind(text)

@@ -5,15 +5,13 @@ from enum import IntEnum
 from typing import Final, Protocol
 
 from resolver.core.kinds import Access, KindStatus
-from resolver.core.records import NODE, POD, REPLICA_SET, Kind, Pod, Reference, Resource, Template
+from resolver.core.naming import NameSource, find_workload, first_label, infer_owner, name_workload
+from resolver.core.records import POD, Kind, Pod, Reference, Resource, Template
 from resolver.core.rules import Rules
 
 MAX_DEPTH = 32
 
-_INFERENCES = (
-    ("rollouts-pod-template-hash", "argoproj.io/v1alpha1", ("argoproj.io", "Rollout")),
-    ("pod-template-hash", "apps/v1", ("apps", "Deployment")),
-)
+_STATEFUL_SET = ("apps", "StatefulSet")
 _SERVICE_LABELS = ("service.istio.io/canonical-name", "app.kubernetes.io/name", "app")
 _REVISION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/version", "version")
 
@@ -31,15 +29,6 @@ class WalkEnd(IntEnum):
     OWNER_OUT_OF_SCOPE = 8
     CYCLE = 9
     TOO_DEEP = 10
-
-
-class NameSource(IntEnum):
-    """Where a workload's name came from. The numbers are those of resolver.v1."""
-
-    OBJECT = 1
-    INFERRED = 2
-    LABEL = 3
-    STATIC_POD = 4
 
 
 _END_BY_ACCESS = {
@@ -91,6 +80,8 @@ class Lineage:
     canonical_revision: Final[str]
     workload_plural: Final[str]
     """The API's name for the workload's kind, such as "deployments", where we know it."""
+    services: Final[tuple[Resource, ...]]
+    """The Services that select these pods, by name."""
 
 
 def find_owner(owners: OwnerReader, reference: Reference, namespace: str) -> Resource | WalkEnd:
@@ -140,37 +131,47 @@ def link_for(owners: OwnerReader, reference: Reference, namespace: str) -> Resou
     return as_referenced(owners, reference, namespace) if isinstance(owner, WalkEnd) else owner
 
 
-def walk(owners: OwnerReader, pod: Pod) -> Lineage:
-    start = pod.as_resource()
-    chain, end, unread = _climb(owners, start)
+def walk(owners: OwnerReader, pod: Pod, services: tuple[Resource, ...]) -> Lineage:
+    rules, start = owners.rules, pod.as_resource()
+    chain, end, unread = _climb(owners, start, readable=not pod.template.annotated_owners)
     labels = dict(pod.template.labels)
-    inferred = _infer_owner(chain, labels) if unread and end != WalkEnd.OWNER_OUT_OF_SCOPE else None
+    inferred = infer_owner(chain, labels) if unread and end != WalkEnd.OWNER_OUT_OF_SCOPE else None
     if inferred:
         chain.append(inferred)
-    found = _find_workload(owners.rules, start, chain)
-    workload, source = _name_workload(owners.rules, found, pod, labels)
+    root, found = chain[-1] if chain else start, find_workload(rules, start, chain)
+    workload, source = name_workload(rules, found, pod, labels, is_root=found is root)
     kinds = [link.kind for link in chain]
     return Lineage(
         cluster=owners.cluster,
         template=pod.template,
         chain=tuple(chain),
-        root=chain[-1] if chain else start,
+        root=root,
         workload=workload,
         name_source=NameSource.INFERRED if workload is inferred else source,
         end=end,
         unread=unread,
-        provisional=end in (WalkEnd.OWNER_NOT_SEEN, WalkEnd.OWNER_UNREADABLE)
-        and found is unread
-        and found.kind not in owners.rules.workload_kinds,
+        provisional=_is_provisional(rules, end, found, unread),
         stale=any(owners.status(kind).is_stale_in(start.namespace) for kind in kinds),
         personal=found is start
         or end is WalkEnd.CYCLE
         or POD in kinds
         or len(owners.rules.followable(start.references)) > 1,
-        canonical_service=_first_label(labels, _SERVICE_LABELS) or workload.name,
-        canonical_revision=_first_label(labels, _REVISION_LABELS) or "latest",
+        canonical_service=first_label(labels, _SERVICE_LABELS) or workload.name,
+        canonical_revision=first_label(labels, _REVISION_LABELS) or "latest",
         workload_plural=owners.status(workload.kind).plural,
+        services=services,
     )
+
+
+def _is_provisional(rules: Rules, end: WalkEnd, found: Resource, unread: Resource | None) -> bool:
+    """Whether the link that could not be read yet may well lead to another workload."""
+    if found.kind in rules.winning_kinds:
+        return False
+    if end is WalkEnd.OWNER_NOT_SEEN and found.kind == _STATEFUL_SET and rules.winning_kinds:
+        # The winning kinds do their work through StatefulSets.
+        return True
+    waiting = end in (WalkEnd.OWNER_NOT_SEEN, WalkEnd.OWNER_UNREADABLE)
+    return waiting and found is unread and found.kind not in rules.workload_kinds
 
 
 def nearest_owner(owners: OwnerReader, lineage: Lineage, wanted: str) -> Resource | None:
@@ -191,7 +192,7 @@ def nearest_owner(owners: OwnerReader, lineage: Lineage, wanted: str) -> Resourc
 
 
 def _climb(
-    owners: OwnerReader, dependent: Resource
+    owners: OwnerReader, dependent: Resource, *, readable: bool
 ) -> tuple[list[Resource], WalkEnd, Resource | None]:
     chain: list[Resource] = []
     visited = {dependent.uid}
@@ -200,7 +201,12 @@ def _climb(
             return chain, WalkEnd.CYCLE, None
         if len(chain) == MAX_DEPTH:
             return chain, WalkEnd.TOO_DEEP, None
-        owner = find_owner(owners, reference, dependent.namespace)
+        # An annotation can name any UID, so its owners are never sought among this cluster's.
+        owner = (
+            find_owner(owners, reference, dependent.namespace)
+            if readable
+            else WalkEnd.OWNER_NOT_WATCHED
+        )
         if isinstance(owner, WalkEnd):
             unread = as_referenced(owners, reference, dependent.namespace)
             return [*chain, unread], owner, unread
@@ -208,51 +214,3 @@ def _climb(
         visited.add(owner.uid)
         dependent = owner
     return chain, WalkEnd.COMPLETE, None
-
-
-def _infer_owner(chain: list[Resource], labels: dict[str, str]) -> Resource | None:
-    """The controllers name a ReplicaSet after its owner and the hash that they put on its pods."""
-    link = chain[-1]
-    if len(chain) == 1 and link.kind == REPLICA_SET:
-        for label, api_version, kind in _INFERENCES:
-            name = link.name.removesuffix(f"-{labels.get(label)}")
-            if labels.get(label) and name and name != link.name:
-                return Resource(api_version, kind, link.namespace, name, "")
-    return None
-
-
-def _find_workload(rules: Rules, pod: Resource, chain: list[Resource]) -> Resource:
-    below = pod
-    for link in chain:
-        if link.kind in rules.workload_kinds:
-            return link
-        if link.kind == NODE:
-            break
-        below = link
-    return below
-
-
-def _name_workload(
-    rules: Rules, workload: Resource, pod: Pod, labels: dict[str, str]
-) -> tuple[Resource, NameSource]:
-    """A name that is not the object's own comes without the object's UID."""
-    name = _first_label(labels, rules.override_labels)
-    if not name and (keys := rules.names_from_labels.get(workload.kind)):
-        name = _first_label(dict(workload.labels), keys) or _first_label(labels, keys)
-    if name:
-        return workload._replace(name=name, uid=""), NameSource.LABEL
-    if workload.kind == POD:
-        nodes = [each.name for each in workload.references if each.kind == NODE and each.controller]
-        if workload.uid == pod.uid and pod.static_uid:
-            nodes.append(pod.placement.node)
-        for node in nodes:
-            if (name := workload.name.removesuffix(f"-{node.lower()}")) not in ("", workload.name):
-                return workload._replace(name=name, uid=""), NameSource.STATIC_POD
-    return workload, NameSource.OBJECT
-
-
-def _first_label(labels: dict[str, str], keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if value := labels.get(key):
-            return value
-    return ""

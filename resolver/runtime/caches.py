@@ -60,7 +60,7 @@ class AnswerCache(KeyCache[str, V]):
         if self._resolver.has_key(raw):
             self[raw] = value
         elif answer.outcome is not Outcome.INVALID:
-            self.keep(raw, value, (self._resolver.parse(raw).text,))
+            self.keep(raw, value, self._resolver.parse(raw).dependencies)
         return value
 
     def get_at(self, raw: str, at: float, now: float) -> V | None:
@@ -83,7 +83,9 @@ class AnswerCache(KeyCache[str, V]):
             since, until = answer.since, answer.until
             others = [e for e in self._intervals.get(raw, ()) if e[1] <= since or until <= e[0]]
             intervals = sorted([*others, (since, until, bool(answer.miss), value)], key=_since)
-            self._intervals.keep(raw, intervals, (self._resolver.parse(raw).text,), len(intervals))
+            self._intervals.keep(
+                raw, intervals, self._resolver.parse(raw).dependencies, len(intervals)
+            )
         return value
 
     def _follow(self, event: Event) -> None:

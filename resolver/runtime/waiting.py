@@ -8,6 +8,7 @@ from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.events import CoverageChanged, Event, Reset
 from resolver.core.keys import Form, InvalidKeyError, Key
 from resolver.core.resolver import Resolver
+from resolver.core.short_ids import short_forms
 from resolver.core.walk import WalkEnd
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
@@ -87,7 +88,8 @@ class Waiters:
 
     def _wake(self, event: Event) -> None:
         if self._by_key:
-            for key in self._by_key if isinstance(event, Reset | CoverageChanged) else event.keys:
+            everything = isinstance(event, Reset | CoverageChanged)
+            for key in self._by_key if everything else (*event.keys, *short_forms(event.keys)):
                 for waiter in self._by_key.get(key, ()):
                     waiter.set()
 
@@ -98,8 +100,8 @@ class Waiters:
         except InvalidKeyError:
             # A UID that is not a UUID is well-formed only while its pod is stored.
             return
-        waiters = self._by_key.setdefault(key.text, set())
-        waiters.add(woken)
+        for text in key.dependencies:
+            self._by_key.setdefault(text, set()).add(woken)
         try:
             while not self._released:
                 # One event can wake thousands of lookups, which must not all run in one go.
@@ -118,9 +120,10 @@ class Waiters:
                 finally:
                     timer.cancel()
         finally:
-            waiters.remove(woken)
-            if not waiters:
-                del self._by_key[key.text]
+            for text in key.dependencies:
+                self._by_key[text].remove(woken)
+                if not self._by_key[text]:
+                    del self._by_key[text]
 
 
 def _hold_for(answer: Answer, key: Key, at: float | None, wait: float, owners_only: bool) -> float:

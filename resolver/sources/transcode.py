@@ -34,6 +34,8 @@ def transcode(value: object, message_type: type[M]) -> M:
 def _message_converter(descriptor: Any) -> Convert:
     if descriptor is wire.Time.DESCRIPTOR:
         return _time
+    if descriptor is wire.IntOrString.DESCRIPTOR:
+        return _int_or_string
     if descriptor is wire.EphemeralContainer.DESCRIPTOR:
         container = _message_converter(wire.Container.DESCRIPTOR)
         return lambda value: {"inline": container(value)}
@@ -92,6 +94,12 @@ def _integer(value: Any, bits: int) -> int:
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ShapeError("is out of range")
     return number
+
+
+def _int_or_string(value: Any) -> dict[str, Any]:
+    """A port's name always has a letter, so digits are a number even where YAML left them text."""
+    text = _text(value)
+    return {"int_val": _integer(text, bits=32)} if text.isdecimal() else {"str_val": text}
 
 
 def _boolean(value: Any) -> bool:

@@ -34,7 +34,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_NODE: _Outcome.ValueType  # 2
     """A node's address. It never names a hostNetwork pod, unless a host port does."""
     OUTCOME_SERVICE: _Outcome.ValueType  # 3
-    """A Service's ClusterIP."""
+    """A Service's ClusterIP, load balancer, external address, node port or DNS name."""
     OUTCOME_UNKNOWN: _Outcome.ValueType  # 4
     """Nothing. See miss_reason."""
     OUTCOME_AMBIGUOUS: _Outcome.ValueType  # 5
@@ -52,7 +52,7 @@ OUTCOME_POD: Outcome.ValueType  # 1
 OUTCOME_NODE: Outcome.ValueType  # 2
 """A node's address. It never names a hostNetwork pod, unless a host port does."""
 OUTCOME_SERVICE: Outcome.ValueType  # 3
-"""A Service's ClusterIP."""
+"""A Service's ClusterIP, load balancer, external address, node port or DNS name."""
 OUTCOME_UNKNOWN: Outcome.ValueType  # 4
 """Nothing. See miss_reason."""
 OUTCOME_AMBIGUOUS: Outcome.ValueType  # 5
@@ -82,7 +82,9 @@ class _WalkEndEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WalkEnd.Value
     WALK_END_OWNER_UNREADABLE: _WalkEnd.ValueType  # 6
     """The API that serves the owner's kind is failing."""
     WALK_END_OWNER_NOT_WATCHED: _WalkEnd.ValueType  # 7
-    """The owner is a Secret, cannot be watched, or is of a kind past the limit on watched kinds."""
+    """The owner is a Secret or in a virtual cluster, cannot be watched,
+    or is of a kind past the limit on watched kinds.
+    """
     WALK_END_OWNER_OUT_OF_SCOPE: _WalkEnd.ValueType  # 8
     """The owner is in another namespace, or is namespaced while its dependent is not."""
     WALK_END_CYCLE: _WalkEnd.ValueType  # 9
@@ -108,7 +110,9 @@ WALK_END_OWNER_KIND_UNKNOWN: WalkEnd.ValueType  # 5
 WALK_END_OWNER_UNREADABLE: WalkEnd.ValueType  # 6
 """The API that serves the owner's kind is failing."""
 WALK_END_OWNER_NOT_WATCHED: WalkEnd.ValueType  # 7
-"""The owner is a Secret, cannot be watched, or is of a kind past the limit on watched kinds."""
+"""The owner is a Secret or in a virtual cluster, cannot be watched,
+or is of a kind past the limit on watched kinds.
+"""
 WALK_END_OWNER_OUT_OF_SCOPE: WalkEnd.ValueType  # 8
 """The owner is in another namespace, or is namespaced while its dependent is not."""
 WALK_END_CYCLE: WalkEnd.ValueType  # 9
@@ -133,6 +137,8 @@ class _NameSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NameSource
     """A label that the rules name."""
     NAME_SOURCE_STATIC_POD: _NameSource.ValueType  # 4
     """A mirror pod's name, less its node's."""
+    NAME_SOURCE_GENERATE_NAME: _NameSource.ValueType  # 5
+    """The root's generateName, less its last dash."""
 
 class NameSource(_NameSource, metaclass=_NameSourceEnumTypeWrapper):
     """Where a workload's name came from."""
@@ -147,6 +153,8 @@ NAME_SOURCE_LABEL: NameSource.ValueType  # 3
 """A label that the rules name."""
 NAME_SOURCE_STATIC_POD: NameSource.ValueType  # 4
 """A mirror pod's name, less its node's."""
+NAME_SOURCE_GENERATE_NAME: NameSource.ValueType  # 5
+"""The root's generateName, less its last dash."""
 Global___NameSource: _TypeAlias = NameSource  # noqa: Y015
 
 class _MissReason:
@@ -312,7 +320,7 @@ class ResolveRequest(_message.Message):
     owner_kind: _builtins.str
     """Also finds the nearest owner of this kind: "Job", or with its group, "Job.batch"."""
     brief: _builtins.bool
-    """Leaves out chain, root, and all of the pod but its name, namespace and UID."""
+    """Leaves out chain, root, services, and all of the pod but its name, namespace and UID."""
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp:
         """Asks who held the key at this time. Unset means now."""
@@ -557,6 +565,7 @@ class WatchResponse(_message.Message):
     ENTRIES_FIELD_NUMBER: _builtins.int
     SYNCED_FIELD_NUMBER: _builtins.int
     MISS_FIELD_NUMBER: _builtins.int
+    CLUSTER_DOMAINS_FIELD_NUMBER: _builtins.int
     synced: _builtins.bool
     """The end marker, sent once: the map is now whole and current. Do not use it before."""
     @_builtins.property
@@ -567,16 +576,21 @@ class WatchResponse(_message.Message):
     def miss(self) -> Global___Answer:
         """Sent with the end marker: the answer for every well-formed key that is not in the map."""
 
+    @_builtins.property
+    def cluster_domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sent with the end marker: what may follow .svc or .pod in a DNS name."""
+
     def __init__(
         self,
         *,
         entries: _abc.Iterable[Global___WatchEntry] | None = ...,
         synced: _builtins.bool = ...,
         miss: Global___Answer | None = ...,
+        cluster_domains: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["miss", b"miss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "miss", b"miss", "synced", b"synced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_domains", b"cluster_domains", "entries", b"entries", "miss", b"miss", "synced", b"synced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -593,6 +607,7 @@ class WatchEntry(_message.Message):
     CONTAINER_IDS_FIELD_NUMBER: _builtins.int
     CONTAINERS_FIELD_NUMBER: _builtins.int
     PORTS_FIELD_NUMBER: _builtins.int
+    OTHER_CONTAINERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def answer(self) -> Global___Answer:
         """What the keys stand for. Unset means that they are removed."""
@@ -600,7 +615,8 @@ class WatchEntry(_message.Message):
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each in one spelling: an address without a port (IPv6 as in RFC 5952, IPv4-mapped as IPv4),
-        namespace/name, or a UID or container ID without "runtime://".
+        namespace/name, a UID or container ID without "runtime://", a DNS name that ends in .svc,
+        or a node port such as :30080.
         """
 
     @_builtins.property
@@ -615,6 +631,10 @@ class WatchEntry(_message.Message):
     def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchPorts]:
         """The ports at which the addresses among `keys` answer differently. Any other gives `answer`."""
 
+    @_builtins.property
+    def other_containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Container]:
+        """The pod's containers that have no ID yet, which a log path can still name."""
+
     def __init__(
         self,
         *,
@@ -623,10 +643,11 @@ class WatchEntry(_message.Message):
         container_ids: _abc.Iterable[_builtins.str] | None = ...,
         containers: _abc.Iterable[Global___Container] | None = ...,
         ports: _abc.Iterable[Global___WatchPorts] | None = ...,
+        other_containers: _abc.Iterable[Global___Container] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "container_ids", b"container_ids", "containers", b"containers", "keys", b"keys", "ports", b"ports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "container_ids", b"container_ids", "containers", b"containers", "keys", b"keys", "other_containers", b"other_containers", "ports", b"ports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -784,7 +805,7 @@ class ExplainResponse(_message.Message):
         state: Global___PodState.ValueType
         """Where it is in its life now. A Node or Service is either live or deleted."""
         secondary: _builtins.bool
-        """It has the address on a secondary network."""
+        """It has the address only in an annotation, as on a secondary network."""
         @_builtins.property
         def answer(self) -> Global___Answer:
             """A brief answer for it."""
@@ -1038,6 +1059,7 @@ class Answer(_message.Message):
     UNSEARCHED_CLUSTERS_FIELD_NUMBER: _builtins.int
     OWNER_OUTCOME_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    SERVICES_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """What was found. It tells which other fields are set."""
     stale: _builtins.bool
@@ -1064,7 +1086,9 @@ class Answer(_message.Message):
     """What the search for owner_kind gave."""
     @_builtins.property
     def workload(self) -> Global___ObjectRef:
-        """The name that people want: the first link of a workload kind, or else the root."""
+        """The name that people want: the first link of a workload kind, or else the root.
+        For OUTCOME_SERVICE, it is set where all the Service's running pods are of one workload.
+        """
 
     @_builtins.property
     def root(self) -> Global___ObjectRef:
@@ -1102,6 +1126,10 @@ class Answer(_message.Message):
     def owner(self) -> Global___ObjectRef:
         """For OWNER_OUTCOME_FOUND: the nearest such owner among all references, controllers first."""
 
+    @_builtins.property
+    def services(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObjectRef]:
+        """For OUTCOME_POD: the Services whose selectors match the pod now, by name."""
+
     def __init__(
         self,
         *,
@@ -1127,10 +1155,11 @@ class Answer(_message.Message):
         unsearched_clusters: _abc.Iterable[_builtins.str] | None = ...,
         owner_outcome: Global___OwnerOutcome.ValueType = ...,
         owner: Global___ObjectRef | None = ...,
+        services: _abc.Iterable[Global___ObjectRef] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "node", b"node", "owner", b"owner", "pod", b"pod", "root", b"root", "service", b"service", "workload", b"workload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "canonical_revision", b"canonical_revision", "canonical_service", b"canonical_service", "chain", b"chain", "cluster", b"cluster", "container", b"container", "detail", b"detail", "ended", b"ended", "incomplete", b"incomplete", "miss_reason", b"miss_reason", "name_source", b"name_source", "node", b"node", "outcome", b"outcome", "owner", b"owner", "owner_outcome", b"owner_outcome", "pod", b"pod", "root", b"root", "service", b"service", "stale", b"stale", "unsearched_clusters", b"unsearched_clusters", "walk_end", b"walk_end", "workload", b"workload"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "canonical_revision", b"canonical_revision", "canonical_service", b"canonical_service", "chain", b"chain", "cluster", b"cluster", "container", b"container", "detail", b"detail", "ended", b"ended", "incomplete", b"incomplete", "miss_reason", b"miss_reason", "name_source", b"name_source", "node", b"node", "outcome", b"outcome", "owner", b"owner", "owner_outcome", b"owner_outcome", "pod", b"pod", "root", b"root", "service", b"service", "services", b"services", "stale", b"stale", "unsearched_clusters", b"unsearched_clusters", "walk_end", b"walk_end", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1248,7 +1277,7 @@ class Pod(_message.Message):
     """It shares its node's addresses."""
     @_builtins.property
     def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Its podIPs, then its addresses on secondary networks."""
+        """Its podIPs, then the addresses that only its annotations have."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:

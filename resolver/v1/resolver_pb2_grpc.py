@@ -35,7 +35,11 @@ class ResolverStub:
     shop/cart-0                      a pod's namespace and name
     kubernetes://cart-0.shop         the same, as Istio writes it
     a26714f8-4f03-...                a pod's UID, or the kubelet's UID of a static pod
-    containerd://c1c1...   c1c1...   a whole container ID
+    containerd://c1c1...   c1c1...   a container ID, or its first 12 digits or more
+    /kubepods/pod.../c1c1...         a cgroup path, or a line of /proc/PID/cgroup
+    /var/log/pods/shop_cart-0_...    either of the kubelet's log paths
+    cart.shop.svc.cluster.local      a Service's or a pod's DNS name, with or without a port
+    :30080                           a node port, on any node
 
     A miss or a malformed key is an answer, not an error. The errors are:
 
@@ -92,7 +96,11 @@ class ResolverServicer:
     shop/cart-0                      a pod's namespace and name
     kubernetes://cart-0.shop         the same, as Istio writes it
     a26714f8-4f03-...                a pod's UID, or the kubelet's UID of a static pod
-    containerd://c1c1...   c1c1...   a whole container ID
+    containerd://c1c1...   c1c1...   a container ID, or its first 12 digits or more
+    /kubepods/pod.../c1c1...         a cgroup path, or a line of /proc/PID/cgroup
+    /var/log/pods/shop_cart-0_...    either of the kubelet's log paths
+    cart.shop.svc.cluster.local      a Service's or a pod's DNS name, with or without a port
+    :30080                           a node port, on any node
 
     A miss or a malformed key is an answer, not an error. The errors are:
 
@@ -196,7 +204,11 @@ class Resolver:
     shop/cart-0                      a pod's namespace and name
     kubernetes://cart-0.shop         the same, as Istio writes it
     a26714f8-4f03-...                a pod's UID, or the kubelet's UID of a static pod
-    containerd://c1c1...   c1c1...   a whole container ID
+    containerd://c1c1...   c1c1...   a container ID, or its first 12 digits or more
+    /kubepods/pod.../c1c1...         a cgroup path, or a line of /proc/PID/cgroup
+    /var/log/pods/shop_cart-0_...    either of the kubelet's log paths
+    cart.shop.svc.cluster.local      a Service's or a pod's DNS name, with or without a port
+    :30080                           a node port, on any node
 
     A miss or a malformed key is an answer, not an error. The errors are:
 

@@ -295,6 +295,7 @@ class ObjectMeta(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     NAME_FIELD_NUMBER: _builtins.int
+    GENERATE_NAME_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     RESOURCE_VERSION_FIELD_NUMBER: _builtins.int
@@ -304,6 +305,7 @@ class ObjectMeta(_message.Message):
     ANNOTATIONS_FIELD_NUMBER: _builtins.int
     OWNER_REFERENCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    generate_name: _builtins.str
     namespace: _builtins.str
     uid: _builtins.str
     resource_version: _builtins.str
@@ -321,6 +323,7 @@ class ObjectMeta(_message.Message):
         self,
         *,
         name: _builtins.str | None = ...,
+        generate_name: _builtins.str | None = ...,
         namespace: _builtins.str | None = ...,
         uid: _builtins.str | None = ...,
         resource_version: _builtins.str | None = ...,
@@ -330,14 +333,16 @@ class ObjectMeta(_message.Message):
         annotations: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         owner_references: _abc.Iterable[Global___OwnerReference] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "name", b"name", "namespace", b"namespace", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_generate_name", b"_generate_name", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "generate_name", b"generate_name", "name", b"name", "namespace", b"namespace", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "annotations", b"annotations", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "labels", b"labels", "name", b"name", "namespace", b"namespace", "owner_references", b"owner_references", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp", "_deletion_timestamp", b"_deletion_timestamp", "_generate_name", b"_generate_name", "_name", b"_name", "_namespace", b"_namespace", "_resource_version", b"_resource_version", "_uid", b"_uid", "annotations", b"annotations", "creation_timestamp", b"creation_timestamp", "deletion_timestamp", b"deletion_timestamp", "generate_name", b"generate_name", "labels", b"labels", "name", b"name", "namespace", b"namespace", "owner_references", b"owner_references", "resource_version", b"resource_version", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__creation_timestamp: _TypeAlias = _typing.Literal["creation_timestamp"]  # noqa: Y015
     _WhichOneofArgType__creation_timestamp: _TypeAlias = _typing.Literal["_creation_timestamp", b"_creation_timestamp"]  # noqa: Y015
     _WhichOneofReturnType__deletion_timestamp: _TypeAlias = _typing.Literal["deletion_timestamp"]  # noqa: Y015
     _WhichOneofArgType__deletion_timestamp: _TypeAlias = _typing.Literal["_deletion_timestamp", b"_deletion_timestamp"]  # noqa: Y015
+    _WhichOneofReturnType__generate_name: _TypeAlias = _typing.Literal["generate_name"]  # noqa: Y015
+    _WhichOneofArgType__generate_name: _TypeAlias = _typing.Literal["_generate_name", b"_generate_name"]  # noqa: Y015
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     _WhichOneofReturnType__namespace: _TypeAlias = _typing.Literal["namespace"]  # noqa: Y015
@@ -350,6 +355,8 @@ class ObjectMeta(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__creation_timestamp) -> _WhichOneofReturnType__creation_timestamp | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deletion_timestamp) -> _WhichOneofReturnType__deletion_timestamp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__generate_name) -> _WhichOneofReturnType__generate_name | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
     @_typing.overload
@@ -426,71 +433,168 @@ class Node(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Spec(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        POD_CIDR_FIELD_NUMBER: _builtins.int
+        POD_CIDRS_FIELD_NUMBER: _builtins.int
+        pod_cidr: _builtins.str
+        @_builtins.property
+        def pod_cidrs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            pod_cidr: _builtins.str | None = ...,
+            pod_cidrs: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_pod_cidr", b"_pod_cidr", "pod_cidr", b"pod_cidr"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_pod_cidr", b"_pod_cidr", "pod_cidr", b"pod_cidr", "pod_cidrs", b"pod_cidrs"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__pod_cidr: _TypeAlias = _typing.Literal["pod_cidr"]  # noqa: Y015
+        _WhichOneofArgType__pod_cidr: _TypeAlias = _typing.Literal["_pod_cidr", b"_pod_cidr"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__pod_cidr) -> _WhichOneofReturnType__pod_cidr | None: ...
+
     METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___Node.Spec: ...
     @_builtins.property
     def status(self) -> Global___Node.NodeStatus: ...
     def __init__(
         self,
         *,
         metadata: Global___ObjectMeta | None = ...,
+        spec: Global___Node.Spec | None = ...,
         status: Global___Node.NodeStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_status", b"_status", "metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_status", b"_status", "metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
     _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__spec: _TypeAlias = _typing.Literal["spec"]  # noqa: Y015
+    _WhichOneofArgType__spec: _TypeAlias = _typing.Literal["_spec", b"_spec"]  # noqa: Y015
     _WhichOneofReturnType__status: _TypeAlias = _typing.Literal["status"]  # noqa: Y015
     _WhichOneofArgType__status: _TypeAlias = _typing.Literal["_status", b"_status"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__status) -> _WhichOneofReturnType__status | None: ...
 
 Global___Node: _TypeAlias = Node  # noqa: Y015
 
 @_typing.final
-class Service(_message.Message):
+class CiliumNode(_message.Message):
+    """A custom resource comes only as JSON, so these numbers are our own."""
+
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Address(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TYPE_FIELD_NUMBER: _builtins.int
+        IP_FIELD_NUMBER: _builtins.int
+        type: _builtins.str
+        ip: _builtins.str
+        def __init__(
+            self,
+            *,
+            type: _builtins.str | None = ...,
+            ip: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "_type", b"_type", "ip", b"ip", "type", b"type"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "_type", b"_type", "ip", b"ip", "type", b"type"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__ip: _TypeAlias = _typing.Literal["ip"]  # noqa: Y015
+        _WhichOneofArgType__ip: _TypeAlias = _typing.Literal["_ip", b"_ip"]  # noqa: Y015
+        _WhichOneofReturnType__type: _TypeAlias = _typing.Literal["type"]  # noqa: Y015
+        _WhichOneofArgType__type: _TypeAlias = _typing.Literal["_type", b"_type"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ip) -> _WhichOneofReturnType__ip | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__type) -> _WhichOneofReturnType__type | None: ...
+
+    @_typing.final
+    class Pair(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        IPV4_FIELD_NUMBER: _builtins.int
+        IPV6_FIELD_NUMBER: _builtins.int
+        ipv4: _builtins.str
+        ipv6: _builtins.str
+        def __init__(
+            self,
+            *,
+            ipv4: _builtins.str | None = ...,
+            ipv6: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_ipv4", b"_ipv4", "_ipv6", b"_ipv6", "ipv4", b"ipv4", "ipv6", b"ipv6"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_ipv4", b"_ipv4", "_ipv6", b"_ipv6", "ipv4", b"ipv4", "ipv6", b"ipv6"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__ipv4: _TypeAlias = _typing.Literal["ipv4"]  # noqa: Y015
+        _WhichOneofArgType__ipv4: _TypeAlias = _typing.Literal["_ipv4", b"_ipv4"]  # noqa: Y015
+        _WhichOneofReturnType__ipv6: _TypeAlias = _typing.Literal["ipv6"]  # noqa: Y015
+        _WhichOneofArgType__ipv6: _TypeAlias = _typing.Literal["_ipv6", b"_ipv6"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ipv4) -> _WhichOneofReturnType__ipv4 | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ipv6) -> _WhichOneofReturnType__ipv6 | None: ...
 
     @_typing.final
     class Spec(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
-        CLUSTER_IP_FIELD_NUMBER: _builtins.int
-        CLUSTER_IPS_FIELD_NUMBER: _builtins.int
-        cluster_ip: _builtins.str
+        ADDRESSES_FIELD_NUMBER: _builtins.int
+        HEALTH_FIELD_NUMBER: _builtins.int
+        INGRESS_FIELD_NUMBER: _builtins.int
         @_builtins.property
-        def cluster_ips(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def addresses(self) -> _containers.RepeatedCompositeFieldContainer[Global___CiliumNode.Address]: ...
+        @_builtins.property
+        def health(self) -> Global___CiliumNode.Pair: ...
+        @_builtins.property
+        def ingress(self) -> Global___CiliumNode.Pair: ...
         def __init__(
             self,
             *,
-            cluster_ip: _builtins.str | None = ...,
-            cluster_ips: _abc.Iterable[_builtins.str] | None = ...,
+            addresses: _abc.Iterable[Global___CiliumNode.Address] | None = ...,
+            health: Global___CiliumNode.Pair | None = ...,
+            ingress: Global___CiliumNode.Pair | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "cluster_ip", b"cluster_ip"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_health", b"_health", "_ingress", b"_ingress", "health", b"health", "ingress", b"ingress"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "cluster_ip", b"cluster_ip", "cluster_ips", b"cluster_ips"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_health", b"_health", "_ingress", b"_ingress", "addresses", b"addresses", "health", b"health", "ingress", b"ingress"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        _WhichOneofReturnType__cluster_ip: _TypeAlias = _typing.Literal["cluster_ip"]  # noqa: Y015
-        _WhichOneofArgType__cluster_ip: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip"]  # noqa: Y015
-        def WhichOneof(self, oneof_group: _WhichOneofArgType__cluster_ip) -> _WhichOneofReturnType__cluster_ip | None: ...
+        _WhichOneofReturnType__health: _TypeAlias = _typing.Literal["health"]  # noqa: Y015
+        _WhichOneofArgType__health: _TypeAlias = _typing.Literal["_health", b"_health"]  # noqa: Y015
+        _WhichOneofReturnType__ingress: _TypeAlias = _typing.Literal["ingress"]  # noqa: Y015
+        _WhichOneofArgType__ingress: _TypeAlias = _typing.Literal["_ingress", b"_ingress"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__health) -> _WhichOneofReturnType__health | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ingress) -> _WhichOneofReturnType__ingress | None: ...
 
     METADATA_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def metadata(self) -> Global___ObjectMeta: ...
     @_builtins.property
-    def spec(self) -> Global___Service.Spec: ...
+    def spec(self) -> Global___CiliumNode.Spec: ...
     def __init__(
         self,
         *,
         metadata: Global___ObjectMeta | None = ...,
-        spec: Global___Service.Spec | None = ...,
+        spec: Global___CiliumNode.Spec | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -505,28 +609,256 @@ class Service(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
 
+Global___CiliumNode: _TypeAlias = CiliumNode  # noqa: Y015
+
+@_typing.final
+class IntOrString(_message.Message):
+    """JSON has the number or the string in place of this message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INT_VAL_FIELD_NUMBER: _builtins.int
+    STR_VAL_FIELD_NUMBER: _builtins.int
+    int_val: _builtins.int
+    str_val: _builtins.str
+    def __init__(
+        self,
+        *,
+        int_val: _builtins.int | None = ...,
+        str_val: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_int_val", b"_int_val", "_str_val", b"_str_val", "int_val", b"int_val", "str_val", b"str_val"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_int_val", b"_int_val", "_str_val", b"_str_val", "int_val", b"int_val", "str_val", b"str_val"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__int_val: _TypeAlias = _typing.Literal["int_val"]  # noqa: Y015
+    _WhichOneofArgType__int_val: _TypeAlias = _typing.Literal["_int_val", b"_int_val"]  # noqa: Y015
+    _WhichOneofReturnType__str_val: _TypeAlias = _typing.Literal["str_val"]  # noqa: Y015
+    _WhichOneofArgType__str_val: _TypeAlias = _typing.Literal["_str_val", b"_str_val"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__int_val) -> _WhichOneofReturnType__int_val | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__str_val) -> _WhichOneofReturnType__str_val | None: ...
+
+Global___IntOrString: _TypeAlias = IntOrString  # noqa: Y015
+
+@_typing.final
+class Service(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Port(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PORT_FIELD_NUMBER: _builtins.int
+        TARGET_PORT_FIELD_NUMBER: _builtins.int
+        NODE_PORT_FIELD_NUMBER: _builtins.int
+        port: _builtins.int
+        node_port: _builtins.int
+        @_builtins.property
+        def target_port(self) -> Global___IntOrString: ...
+        def __init__(
+            self,
+            *,
+            port: _builtins.int | None = ...,
+            target_port: Global___IntOrString | None = ...,
+            node_port: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_node_port", b"_node_port", "_port", b"_port", "_target_port", b"_target_port", "node_port", b"node_port", "port", b"port", "target_port", b"target_port"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_node_port", b"_node_port", "_port", b"_port", "_target_port", b"_target_port", "node_port", b"node_port", "port", b"port", "target_port", b"target_port"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__node_port: _TypeAlias = _typing.Literal["node_port"]  # noqa: Y015
+        _WhichOneofArgType__node_port: _TypeAlias = _typing.Literal["_node_port", b"_node_port"]  # noqa: Y015
+        _WhichOneofReturnType__port: _TypeAlias = _typing.Literal["port"]  # noqa: Y015
+        _WhichOneofArgType__port: _TypeAlias = _typing.Literal["_port", b"_port"]  # noqa: Y015
+        _WhichOneofReturnType__target_port: _TypeAlias = _typing.Literal["target_port"]  # noqa: Y015
+        _WhichOneofArgType__target_port: _TypeAlias = _typing.Literal["_target_port", b"_target_port"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__node_port) -> _WhichOneofReturnType__node_port | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__port) -> _WhichOneofReturnType__port | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__target_port) -> _WhichOneofReturnType__target_port | None: ...
+
+    @_typing.final
+    class Ingress(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        IP_FIELD_NUMBER: _builtins.int
+        ip: _builtins.str
+        def __init__(
+            self,
+            *,
+            ip: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "ip", b"ip"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_ip", b"_ip", "ip", b"ip"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__ip: _TypeAlias = _typing.Literal["ip"]  # noqa: Y015
+        _WhichOneofArgType__ip: _TypeAlias = _typing.Literal["_ip", b"_ip"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__ip) -> _WhichOneofReturnType__ip | None: ...
+
+    @_typing.final
+    class LoadBalancer(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INGRESS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def ingress(self) -> _containers.RepeatedCompositeFieldContainer[Global___Service.Ingress]: ...
+        def __init__(
+            self,
+            *,
+            ingress: _abc.Iterable[Global___Service.Ingress] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["ingress", b"ingress"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ServiceStatus(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        LOAD_BALANCER_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def load_balancer(self) -> Global___Service.LoadBalancer: ...
+        def __init__(
+            self,
+            *,
+            load_balancer: Global___Service.LoadBalancer | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_load_balancer", b"_load_balancer", "load_balancer", b"load_balancer"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_load_balancer", b"_load_balancer", "load_balancer", b"load_balancer"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__load_balancer: _TypeAlias = _typing.Literal["load_balancer"]  # noqa: Y015
+        _WhichOneofArgType__load_balancer: _TypeAlias = _typing.Literal["_load_balancer", b"_load_balancer"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__load_balancer) -> _WhichOneofReturnType__load_balancer | None: ...
+
+    @_typing.final
+    class Spec(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class SelectorEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        PORTS_FIELD_NUMBER: _builtins.int
+        SELECTOR_FIELD_NUMBER: _builtins.int
+        TYPE_FIELD_NUMBER: _builtins.int
+        EXTERNAL_IPS_FIELD_NUMBER: _builtins.int
+        CLUSTER_IP_FIELD_NUMBER: _builtins.int
+        CLUSTER_IPS_FIELD_NUMBER: _builtins.int
+        type: _builtins.str
+        cluster_ip: _builtins.str
+        @_builtins.property
+        def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Service.Port]: ...
+        @_builtins.property
+        def selector(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def external_ips(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        @_builtins.property
+        def cluster_ips(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            ports: _abc.Iterable[Global___Service.Port] | None = ...,
+            selector: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            type: _builtins.str | None = ...,
+            external_ips: _abc.Iterable[_builtins.str] | None = ...,
+            cluster_ip: _builtins.str | None = ...,
+            cluster_ips: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "_type", b"_type", "cluster_ip", b"cluster_ip", "type", b"type"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip", "_type", b"_type", "cluster_ip", b"cluster_ip", "cluster_ips", b"cluster_ips", "external_ips", b"external_ips", "ports", b"ports", "selector", b"selector", "type", b"type"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__cluster_ip: _TypeAlias = _typing.Literal["cluster_ip"]  # noqa: Y015
+        _WhichOneofArgType__cluster_ip: _TypeAlias = _typing.Literal["_cluster_ip", b"_cluster_ip"]  # noqa: Y015
+        _WhichOneofReturnType__type: _TypeAlias = _typing.Literal["type"]  # noqa: Y015
+        _WhichOneofArgType__type: _TypeAlias = _typing.Literal["_type", b"_type"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__cluster_ip) -> _WhichOneofReturnType__cluster_ip | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__type) -> _WhichOneofReturnType__type | None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___Service.Spec: ...
+    @_builtins.property
+    def status(self) -> Global___Service.ServiceStatus: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta | None = ...,
+        spec: Global___Service.Spec | None = ...,
+        status: Global___Service.ServiceStatus | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metadata", b"_metadata", "_spec", b"_spec", "_status", b"_status", "metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metadata: _TypeAlias = _typing.Literal["metadata"]  # noqa: Y015
+    _WhichOneofArgType__metadata: _TypeAlias = _typing.Literal["_metadata", b"_metadata"]  # noqa: Y015
+    _WhichOneofReturnType__spec: _TypeAlias = _typing.Literal["spec"]  # noqa: Y015
+    _WhichOneofArgType__spec: _TypeAlias = _typing.Literal["_spec", b"_spec"]  # noqa: Y015
+    _WhichOneofReturnType__status: _TypeAlias = _typing.Literal["status"]  # noqa: Y015
+    _WhichOneofArgType__status: _TypeAlias = _typing.Literal["_status", b"_status"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metadata) -> _WhichOneofReturnType__metadata | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spec) -> _WhichOneofReturnType__spec | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__status) -> _WhichOneofReturnType__status | None: ...
+
 Global___Service: _TypeAlias = Service  # noqa: Y015
 
 @_typing.final
 class ContainerPort(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    NAME_FIELD_NUMBER: _builtins.int
     HOST_PORT_FIELD_NUMBER: _builtins.int
     CONTAINER_PORT_FIELD_NUMBER: _builtins.int
     HOST_IP_FIELD_NUMBER: _builtins.int
+    name: _builtins.bytes
     host_port: _builtins.int
     container_port: _builtins.int
     host_ip: _builtins.bytes
     def __init__(
         self,
         *,
+        name: _builtins.bytes | None = ...,
         host_port: _builtins.int | None = ...,
         container_port: _builtins.int | None = ...,
         host_ip: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "_name", b"_name", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_container_port", b"_container_port", "_host_ip", b"_host_ip", "_host_port", b"_host_port", "_name", b"_name", "container_port", b"container_port", "host_ip", b"host_ip", "host_port", b"host_port", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__container_port: _TypeAlias = _typing.Literal["container_port"]  # noqa: Y015
     _WhichOneofArgType__container_port: _TypeAlias = _typing.Literal["_container_port", b"_container_port"]  # noqa: Y015
@@ -534,12 +866,16 @@ class ContainerPort(_message.Message):
     _WhichOneofArgType__host_ip: _TypeAlias = _typing.Literal["_host_ip", b"_host_ip"]  # noqa: Y015
     _WhichOneofReturnType__host_port: _TypeAlias = _typing.Literal["host_port"]  # noqa: Y015
     _WhichOneofArgType__host_port: _TypeAlias = _typing.Literal["_host_port", b"_host_port"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__container_port) -> _WhichOneofReturnType__container_port | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__host_ip) -> _WhichOneofReturnType__host_ip | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__host_port) -> _WhichOneofReturnType__host_port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___ContainerPort: _TypeAlias = ContainerPort  # noqa: Y015
 
@@ -758,11 +1094,15 @@ class Pod(_message.Message):
         SERVICE_ACCOUNT_NAME_FIELD_NUMBER: _builtins.int
         NODE_NAME_FIELD_NUMBER: _builtins.int
         HOST_NETWORK_FIELD_NUMBER: _builtins.int
+        HOSTNAME_FIELD_NUMBER: _builtins.int
+        SUBDOMAIN_FIELD_NUMBER: _builtins.int
         INIT_CONTAINERS_FIELD_NUMBER: _builtins.int
         EPHEMERAL_CONTAINERS_FIELD_NUMBER: _builtins.int
         service_account_name: _builtins.str
         node_name: _builtins.str
         host_network: _builtins.bool
+        hostname: _builtins.str
+        subdomain: _builtins.str
         @_builtins.property
         def containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Container]: ...
         @_builtins.property
@@ -776,25 +1116,35 @@ class Pod(_message.Message):
             service_account_name: _builtins.str | None = ...,
             node_name: _builtins.str | None = ...,
             host_network: _builtins.bool | None = ...,
+            hostname: _builtins.str | None = ...,
+            subdomain: _builtins.str | None = ...,
             init_containers: _abc.Iterable[Global___Container] | None = ...,
             ephemeral_containers: _abc.Iterable[Global___EphemeralContainer] | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "host_network", b"host_network", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_hostname", b"_hostname", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "_subdomain", b"_subdomain", "host_network", b"host_network", "hostname", b"hostname", "node_name", b"node_name", "service_account_name", b"service_account_name", "subdomain", b"subdomain"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "init_containers", b"init_containers", "node_name", b"node_name", "service_account_name", b"service_account_name"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_host_network", b"_host_network", "_hostname", b"_hostname", "_node_name", b"_node_name", "_service_account_name", b"_service_account_name", "_subdomain", b"_subdomain", "containers", b"containers", "ephemeral_containers", b"ephemeral_containers", "host_network", b"host_network", "hostname", b"hostname", "init_containers", b"init_containers", "node_name", b"node_name", "service_account_name", b"service_account_name", "subdomain", b"subdomain"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__host_network: _TypeAlias = _typing.Literal["host_network"]  # noqa: Y015
         _WhichOneofArgType__host_network: _TypeAlias = _typing.Literal["_host_network", b"_host_network"]  # noqa: Y015
+        _WhichOneofReturnType__hostname: _TypeAlias = _typing.Literal["hostname"]  # noqa: Y015
+        _WhichOneofArgType__hostname: _TypeAlias = _typing.Literal["_hostname", b"_hostname"]  # noqa: Y015
         _WhichOneofReturnType__node_name: _TypeAlias = _typing.Literal["node_name"]  # noqa: Y015
         _WhichOneofArgType__node_name: _TypeAlias = _typing.Literal["_node_name", b"_node_name"]  # noqa: Y015
         _WhichOneofReturnType__service_account_name: _TypeAlias = _typing.Literal["service_account_name"]  # noqa: Y015
         _WhichOneofArgType__service_account_name: _TypeAlias = _typing.Literal["_service_account_name", b"_service_account_name"]  # noqa: Y015
+        _WhichOneofReturnType__subdomain: _TypeAlias = _typing.Literal["subdomain"]  # noqa: Y015
+        _WhichOneofArgType__subdomain: _TypeAlias = _typing.Literal["_subdomain", b"_subdomain"]  # noqa: Y015
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__host_network) -> _WhichOneofReturnType__host_network | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__hostname) -> _WhichOneofReturnType__hostname | None: ...
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__node_name) -> _WhichOneofReturnType__node_name | None: ...
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__service_account_name) -> _WhichOneofReturnType__service_account_name | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__subdomain) -> _WhichOneofReturnType__subdomain | None: ...
 
     @_typing.final
     class Address(_message.Message):

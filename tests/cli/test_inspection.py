@@ -108,3 +108,11 @@ def test_explain_on_a_server_shows_other_holders(demo):
         "POD_STATE_FINISHED",
     )
     assert run_cli("explain", "10.8.0.99", "--server", demo.address).returncode == 1
+
+
+def test_a_pod_s_name_as_kubectl_takes_it(demo):
+    for command in ("lookup", "explain"):
+        done = run_cli(command, "-n", "shop", "orders-db-0", "--server", demo.address)
+        assert (done.returncode, "StatefulSet/orders-db" in done.stdout) == (0, True)
+        assert "write NAMESPACE/orders-db-0" in run_cli(command, "pod/orders-db-0", "--demo").stdout
+    assert "invalid" in run_cli("lookup", "orders-db-0", "--demo").stdout

@@ -174,7 +174,7 @@ def test_the_import_loads_no_server_code():
     script = "import sys, resolver.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     core = {name.split(".")[2] for name in loaded if name.startswith("resolver.core.")}
-    assert core == {"backoff", "errors", "index", "key_cache", "keys"}
+    assert core == {"backoff", "errors", "index", "key_cache", "keys", "paths", "short_ids"}
     heavy = ("resolver.server", "resolver.protocols", "resolver.sources", "aiohttp", "cachetools")
     assert not [name for name in loaded if name.startswith(heavy)]
 

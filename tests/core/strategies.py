@@ -19,6 +19,10 @@ KEYS = [
     "[fd00::1]:80",
     " 10.0.0.3",
     *CONTAINER_IDS,
+    "a" * 12,
+    "b" * 13,
+    "s.shop.svc",
+    ":80",
     *(f"shop/{each['metadata']['name']}" for each in _PODS),
     *(each["metadata"]["uid"] for each in _PODS),
 ]
@@ -60,13 +64,30 @@ def pods(draw):
     )
 
 
+@st.composite
+def services(draw):
+    spec = {
+        "selector": draw(st.sampled_from([{}, {"app": "x"}, {"pod-template-hash": "a"}])),
+        "externalIPs": draw(st.lists(addresses, max_size=1)),
+        "ports": [
+            {"port": draw(st.sampled_from([80, 81])), "nodePort": draw(st.sampled_from([0, 80]))}
+        ],
+    }
+    return service("s", draw(addresses), spec=spec)
+
+
 objects = st.one_of(
     pods(),
     pods(),
     owners(),
     owners(),
-    st.builds(node, st.sampled_from(["n0", "n1"]), addresses),
-    st.builds(service, st.just("s"), addresses),
+    st.builds(
+        node,
+        st.sampled_from(["n0", "n1"]),
+        addresses,
+        annotations=st.dictionaries(st.just("projectcalico.org/IPv4IPIPTunnelAddr"), addresses),
+    ),
+    services(),
 )
 clusters = st.lists(objects, max_size=14, unique_by=lambda each: each["metadata"]["uid"])
 events = st.lists(st.one_of(objects, objects, st.sampled_from(UIDS)), min_size=4, max_size=30)

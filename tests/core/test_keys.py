@@ -11,6 +11,10 @@ from testbed.objects import pod, uid_of
 from testbed.stores import resolver_of
 
 
+def parse(raw):
+    return parse_key(raw, lambda _: False, ["cluster.local"])
+
+
 @pytest.mark.parametrize(
     "raw",
     [
@@ -30,17 +34,17 @@ from testbed.stores import resolver_of
 )
 def test_malformed_keys(raw):
     with pytest.raises(InvalidKeyError):
-        parse_key(raw)
+        parse(raw)
 
 
 @given(st.ip_addresses(), st.integers(0, 65535))
 def test_every_spelling_of_an_address_is_one_key(address, port):
     address = getattr(address, "ipv4_mapped", None) or address
     six = address if address.version == 6 else ipaddress.ip_address(f"::ffff:{address}")
-    key = parse_key(str(address))
+    key = parse(str(address))
     assert ipaddress.ip_address(key.text) == address
-    assert parse_key(six.exploded.upper()) == key
-    assert parse_key(f"[{six}]:{port}") == Key(Form.ADDRESS, key.text, port)
+    assert parse(six.exploded.upper()) == key
+    assert parse(f"[{six}]:{port}") == Key(Form.ADDRESS, key.text, port)
 
 
 @given(st.text(st.sampled_from("10.:[]/af kubernetes\0é")) | st.text())

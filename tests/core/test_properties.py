@@ -46,6 +46,8 @@ def contents(store):
             set(hosts.port_holders),
             set(hosts.starting),
         ),
+        "services": {f.template: (f.services, f.running) for f in store.families.values()},
+        "selections": bool(store.selections),
         "by name": store.by_name,
         "history": len(store.history),
     }

@@ -54,7 +54,7 @@ def test_no_annotation_is_exposed_by_default():
         ("workloadKind: []", "unknown key 'workloadKind'; did you mean 'workloadKinds'"),
         ("expose: {lables: []}", "unknown key 'expose.lables'; did you mean 'labels'"),
         ("telemetry: {pods: {}}", "unknown key 'telemetry.pods'; did you mean 'pod'"),
-        ("workloadKinds: Job.batch", "workloadKinds must be a list of strings"),
+        ("workloadKinds: Job.batch", "workloadKinds must be a list"),
         ("workloadKinds: [batch/Job]", "write 'batch/Job' as Kind.group"),
         ("workloadKinds: [Job]", "write 'Job' as Kind.group"),
         ("expose: {labels: ['*.io/x']}", "may have \\* only at its end"),

@@ -1,10 +1,12 @@
 """Every case gives its answer through gRPC, whichever way its objects arrived."""
 
 import json
+import time
 
 import pytest
 import yaml
 
+from resolver.client import Replica
 from testbed.binaries import require
 from testbed.control_plane import ControlPlane
 from testbed.fault_proxy import FaultProxy
@@ -33,6 +35,15 @@ def test_from_a_snapshot(dump, tmp_path):
     (tmp_path / "cluster").write_text(dump({"kind": "List", "items": OBJECTS}))
     with Server("--snapshot", tmp_path / "cluster") as server:
         assert wrong_answers(server) == []
+
+
+def test_in_a_local_replica_and_for_a_given_time(snapshot):
+    with Server("--snapshot", snapshot(OBJECTS)) as server, Replica(server.address) as replica:
+        replica.wait_ready()
+        assert wrong_answers(replica) == []
+        wrong = wrong_answers(server, at={"seconds": int(time.time()) + 1})
+        # Neither a pod that has ended nor one that starts in the year 9999 holds anything now.
+        assert [name for name, *_ in wrong] == ["finished-alone", "absurd-times"]
 
 
 def test_the_first_answers_from_a_list(filled):

@@ -1,8 +1,9 @@
 """What the store keeps for each pod, and the claims that follow from it."""
 
+from math import inf
 from typing import NamedTuple
 
-from resolver.core.records import Pod, Template
+from resolver.core.records import Pod, Resource, Template
 from resolver.core.time.claims import Basis, Claim, State
 from resolver.core.time.pod_times import PodTimes
 from resolver.core.time.window import NEVER, Window
@@ -12,7 +13,16 @@ from resolver.core.walk import Lineage
 class Family:
     """The stored pods that share a template, and so as a rule an owner chain."""
 
-    __slots__ = ("lineage", "members", "template", "walked")
+    __slots__ = (
+        "lineage",
+        "members",
+        "running",
+        "services",
+        "since",
+        "template",
+        "until",
+        "walked",
+    )
 
     def __init__(self, template: Template) -> None:
         self.template = template
@@ -20,6 +30,11 @@ class Family:
         self.lineage: Lineage | None = None
         self.walked = False
         """Whether any answer may have been derived from the chain as it is now."""
+        self.services: tuple[Resource, ...] = ()
+        self.running = 0
+        """How many of the members have not ended."""
+        self.since, self.until = inf, -inf
+        """No member ran before `since`. Once none is running, none has since `until`."""
 
 
 class Entry:
@@ -52,8 +67,11 @@ class Entry:
         return self._claim(Basis.POD_NAME, self.times.name_start(self.pod), self.times.deleted)
 
     def address_claim(self, address: str) -> Claim:
-        basis = Basis.SECONDARY_ADDRESS if address in self.pod.secondary_ips else Basis.POD_ADDRESS
+        basis = Basis.ANNOTATED_ADDRESS if address in self.pod.secondary_ips else Basis.POD_ADDRESS
         return self._claim(basis, self.times.address_start(self.pod), self.times.stopped)
+
+    def dns_claim(self) -> Claim:
+        return self._claim(Basis.POD_DNS_NAME, self.times.name_start(self.pod), self.times.stopped)
 
     def host_port_claim(self, container: str) -> Claim:
         start = self.times.address_start(self.pod)

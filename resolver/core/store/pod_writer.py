@@ -41,16 +41,21 @@ class PodWriter:
         keys = pod.keys
         tables.index.add(keys, entry)
         self._add_to_host(entry)
+        self._start_counting(entry, entry.times.name_start(pod).after)
         # Nothing is derived from the store before the first sync ends.
         if tables.status.ready:
             tables.owners.awaited.pop(pod.uid, None)
+            tables.short_ids.add(pod.container_ids)
             self._announce(keys, entry)
             tables.owner_changed(pod.uid)
 
     def delete(self, entry: Entry, arrival: Arrival) -> None:
         self._remove_from_host(entry)
+        was_running = not entry.ended
         entry.times = times_after_deletion(entry.times, arrival.window)
         self._add_to_host(entry)
+        if was_running:
+            self._stop_counting(entry.family, entry.times.stopped.by)
         self._announce(entry.pod.keys, entry)
         self._tables.history.add(arrival, partial(self._drop_deleted, entry, arrival))
 
@@ -62,6 +67,7 @@ class PodWriter:
             released = self._claims_given_up(entry, pod, arrival.window)
             tables.index.remove(old_keys, entry)
             tables.index.add(keys, entry)
+            tables.short_ids.add(pod.container_ids)
         host_changed = (
             family is not entry.family
             or old.placement != pod.placement
@@ -73,7 +79,10 @@ class PodWriter:
             # Listeners must also hear of the host ports and the node that the pod is leaving.
             self._announce((), entry)
             self._remove_from_host(entry)
+        was_running, old_family = not entry.ended, entry.family
         entry.pod, entry.times = pod, times_after_change(entry.times, old, pod, arrival.window)
+        if was_running and (entry.ended or family is not old_family):
+            self._stop_counting(old_family, min(entry.times.stopped.by, arrival.window.by))
         if host_changed:
             self._add_to_host(entry)
         if family is not entry.family:
@@ -81,6 +90,8 @@ class PodWriter:
             entry.family = family
             family.members.add(entry)
             tables.owner_changed(pod.uid)
+        if not entry.ended and (family is not old_family or not was_running):
+            self._start_counting(entry, arrival.window.after)
         self._announce(keys if old_keys == keys else (*old_keys, *keys), entry)
         for key, claim in released:
             past = Released(entry, claim)
@@ -130,8 +141,9 @@ class PodWriter:
 
     def _create_family(self, template: Template, arrival: Arrival) -> Family:
         self._tables.families[template] = family = Family(template)
-        self._resources.expect_owners(template.references, arrival)
-        self._tables.owners.link(family, template.references)
+        self._resources.expect_owners(template.local_references, arrival)
+        self._tables.owners.link(family, template.local_references)
+        self._tables.selections.add_family(family)
         return family
 
     def _leave_family(self, entry: Entry) -> None:
@@ -139,7 +151,29 @@ class PodWriter:
         family.members.remove(entry)
         if not family.members:
             del self._tables.families[family.template]
-            self._tables.owners.unlink(family, family.template.references)
+            self._tables.owners.unlink(family, family.template.local_references)
+            self._tables.announce_services(family)
+            self._tables.selections.remove_family(family)
+        elif family.lineage is None:
+            self._tables.announce_services(family)
+
+    def _start_counting(self, entry: Entry, since: float) -> None:
+        """Counts a pod that has joined its family among those that are behind its Services."""
+        family, earlier = entry.family, since < entry.family.since
+        family.since = min(family.since, since)
+        if entry.ended:
+            family.until = max(family.until, entry.times.stopped.by)
+        else:
+            family.running += 1
+        if family.services and (earlier or family.running <= 1 or family.lineage is None):
+            self._tables.announce_services(family)
+
+    def _stop_counting(self, family: Family, until: float) -> None:
+        family.running -= 1
+        family.until = max(family.until, until)
+        # Pods that share no lineage can each be a workload of their own.
+        if not family.running or family.lineage is None:
+            self._tables.announce_services(family)
 
     def _add_to_host(self, entry: Entry) -> None:
         if (evidence := self._tables.hosts.add_pod(entry)) is not None:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from resolver.core.answer import Answer, Outcome
 from resolver.core.events import Listener, Registration
-from resolver.core.keys import MAX_PORT, Form, Key
+from resolver.core.keys import MAX_PORT, Key, form_of
 from resolver.core.kinds import Access, KindStatus
-from resolver.core.records import NAMESPACE, NODE, SERVICE, Kind, Pod, Resource
+from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Kind, Pod, Resource
+from resolver.core.selected import Selected
 from resolver.core.status import Status
 from resolver.core.store.claims import claims_on, host_port_claims
 from resolver.core.store.entries import Entry
 from resolver.core.store.tables import Tables
-from resolver.core.time.claims import Claim
+from resolver.core.time.claims import Basis, Claim
 from resolver.core.time.coverage import Stretch
 from resolver.core.walk import Lineage, walk
 
@@ -104,16 +105,19 @@ class Store:
         return host_port_claims(self._tables, node, key, timed)
 
     def ports(self, address: str) -> set[int]:
-        """Every port with which the address may answer differently than without one."""
+        """Every port but the node ports with which an address or DNS name may answer otherwise."""
         pods: list[Pod] = []
-        for claim in self.claims(Key(Form.ADDRESS, address), timed=False):
+        numbers = set()
+        for claim in self.claims(Key(form_of(address), address), timed=False):
             if isinstance(holder := claim.holder, Pod):
                 pods.append(holder)
             elif holder.kind == NODE:
                 on_node = self._tables.hosts.port_holders.get(holder.name or address, ())
                 pods += [entry.pod for entry in on_node]
+            elif claim.basis is Basis.EXTERNAL_ADDRESS:
+                numbers |= {port.number for port in holder.ports}
         declared = [port for pod in pods for each in pod.template.containers for port in each.ports]
-        numbers = {number for port in declared for number in (port.number, port.host_port)}
+        numbers |= {number for port in declared for number in (port.number, port.host_port)}
         return {number for number in numbers if 0 < number <= MAX_PORT}
 
     def first_starting_pod(self, node: str) -> float:
@@ -125,6 +129,24 @@ class Store:
         """The owner chain and workload of a stored pod."""
         entry = self._tables.pods[pod.uid]
         return entry.family.lineage or self._walk(entry)
+
+    def selected(self, service: Resource) -> list[Selected]:
+        """The stored pods that a Service's selector matches, running or not."""
+        selected = []
+        for family in self._tables.selections.families_of(service):
+            lineage = family.lineage or self._walk(next(iter(family.members)))
+            if not lineage.personal:
+                until = inf if family.running else family.until
+                selected.append(Selected(lineage, family.since, until))
+                continue
+            for entry in family.members:
+                since = entry.times.name_start(entry.pod).after
+                selected.append(Selected(self._walk(entry), since, entry.times.stopped.by))
+        return selected
+
+    def complete(self, short_id: str) -> list[str]:
+        """The container IDs that begin with these digits."""
+        return self._tables.short_ids.find(short_id)
 
     def named(self, kind: Kind, name: str) -> Resource | None:
         """A Node or a Namespace."""
@@ -139,7 +161,7 @@ class Store:
         return self._tables.coverage.gaps()
 
     def _walk(self, entry: Entry) -> Lineage:
-        lineage = walk(self.owners, entry.pod)
+        lineage = walk(self.owners, entry.pod, entry.family.services)
         entry.family.walked = True
         if not lineage.personal:
             entry.family.lineage = lineage
@@ -182,7 +204,7 @@ class Owners:
 
     def referenced_kinds(self) -> set[Kind]:
         """The kinds that any reference names."""
-        lists = [template.references for template in self._tables.families]
+        lists = [template.local_references for template in self._tables.families]
         lists += [resource.references for resource in self._graph.resources.values()]
         return {reference.kind for references in lists for reference in references}
 
@@ -201,4 +223,4 @@ class Owners:
     def _may_lead_to_pods(self, dependent: object) -> bool:
         if not isinstance(dependent, str) or dependent in self._graph.dependents:
             return True
-        return self._graph.resources[dependent].kind not in (NODE, SERVICE, NAMESPACE)
+        return self._graph.resources[dependent].kind not in (NODE, CILIUM_NODE, SERVICE, NAMESPACE)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from math import inf
 
-from resolver.core.events import NamespaceChanged, NodeChanged, ServiceChanged
-from resolver.core.records import NAMESPACE, NODE, SERVICE, Reference, Resource
+from resolver.core.events import NamespaceChanged, NodeChanged, OwnerChanged, ServiceChanged
+from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Reference, Resource
 from resolver.core.store.tables import Tables
 from resolver.core.time.claims import Basis, Claim, State
 from resolver.core.time.pod_times import created_in
@@ -18,7 +18,7 @@ class ResourceWriter:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._claims: dict[str, dict[str, Claim]] = {}
-        """The open claims of each Node and Service, by its UID and then by address."""
+        """The open claims of each Node and Service, by its UID and then by key."""
 
     def put(self, resource: Resource, arrival: Arrival) -> None:
         owners = self._tables.owners
@@ -59,56 +59,74 @@ class ResourceWriter:
     def _replace(self, old: Resource | None, new: Resource | None, arrival: Arrival) -> None:
         """Updates what Nodes, Services and Namespaces have besides a place in the owner graph."""
         resource, tables = new or old, self._tables
-        if resource is None or resource.kind not in (NODE, SERVICE, NAMESPACE):
+        if resource is None or resource.kind not in (NODE, CILIUM_NODE, SERVICE, NAMESPACE):
             return
-        name = (resource.kind, resource.name)
-        if resource.kind != SERVICE:
+        keys = [key for each in (old, new) if each for key in each.keys]
+        if resource.kind == SERVICE:
+            self._reselect(resource.uid, old, new)
+        elif resource.kind != CILIUM_NODE:
+            name = (resource.kind, resource.name)
             if new:
                 tables.by_name[name] = new
             elif tables.by_name.get(name) == old:
                 del tables.by_name[name]
-        if resource.kind == NODE:
+        if resource.kind in (NODE, CILIUM_NODE):
             for each, step in ((old, -1), (new, 1)):
                 if each:
-                    tables.hosts.count_addresses(each.name, each.addresses, step)
-        self._announce([each for one in (old, new) if one for each in one.addresses], resource)
-        self._update_claims(resource.uid, new, arrival, is_new=old is None)
+                    tables.hosts.count_addresses(each.name, each.keys, step)
+        self._announce(keys, resource)
+        self._update_claims(resource.uid, old, new, arrival)
+
+    def _reselect(self, uid: str, old: Resource | None, new: Resource | None) -> None:
+        tables = self._tables
+        families = [*(tables.selections.remove_service(old) if old else ())]
+        families += tables.selections.add_service(new) if new else ()
+        if keys := [key for family in families for key in tables.drop_lineage(family)]:
+            tables.listeners.send(OwnerChanged(keys, uid))
 
     def _update_claims(
-        self, uid: str, resource: Resource | None, arrival: Arrival, *, is_new: bool
+        self, uid: str, old: Resource | None, new: Resource | None, arrival: Arrival
     ) -> None:
         tables, before = self._tables, self._claims.pop(uid, {})
-        for address, claim in before.items():
-            tables.index.remove((address,), claim)
-        if resource and resource.addresses:
-            basis = Basis.NODE_ADDRESS if resource.kind == NODE else Basis.CLUSTER_IP
-            start = _creation(resource, arrival.window) if is_new else arrival.window
+        for key, claim in before.items():
+            tables.index.remove((key,), claim)
+        if new and (keys := new.keys):
+            start = arrival.window if old else _creation(new, arrival.window)
+            # The past keeps the selector and ports that it had, under claims of its own.
+            unchanged = old is not None and (old.selector, old.ports) == (new.selector, new.ports)
             claims = self._claims[uid] = {}
-            for address in resource.addresses:
-                kept = before.pop(address, None)
-                claims[address] = Claim(resource, basis, kept.start if kept else start, NEVER)
-                tables.index.add((address,), claims[address])
-        for address, claim in before.items():
-            state = State.LIVE if resource else State.DELETED
+            for key in keys:
+                kept = before.pop(key, None) if unchanged else None
+                claims[key] = Claim(new, _basis(new, key), kept.start if kept else start, NEVER)
+                tables.index.add((key,), claims[key])
+        for key, claim in before.items():
+            state = State.LIVE if new else State.DELETED
             ended = claim._replace(end=arrival.window, state=state, released=True, past_only=True)
-            tables.index.add((address,), ended)
-            tables.history.add(arrival, partial(self._drop_claim, address, ended))
+            tables.index.add((key,), ended)
+            tables.history.add(arrival, partial(self._drop_claim, key, ended))
 
-    def _drop_claim(self, address: str, claim: Claim) -> None:
+    def _drop_claim(self, key: str, claim: Claim) -> None:
         assert isinstance(claim.holder, Resource)
-        self._tables.index.remove((address,), claim)
-        self._announce([address], claim.holder)
+        self._tables.index.remove((key,), claim)
+        self._announce([key], claim.holder)
 
-    def _announce(self, addresses: Sequence[str], resource: Resource) -> None:
+    def _announce(self, keys: Sequence[str], resource: Resource) -> None:
         tables = self._tables
-        if resource.kind == NODE:
-            # An address that is only inferred also answers with this Node's UID.
+        if resource.kind in (NODE, CILIUM_NODE):
+            # A Node overrides what pods imply about it, and lends its UID to its CiliumNode.
             inferred = tables.hosts.addresses.get(resource.name, ())
-            tables.listeners.send(NodeChanged([*addresses, *inferred], resource.name))
+            tables.listeners.send(NodeChanged([*keys, *inferred], resource.name, resource))
         elif resource.kind == SERVICE:
-            tables.listeners.send(ServiceChanged(addresses, resource))
+            tables.listeners.send(ServiceChanged(keys, resource))
         else:
             tables.listeners.send(NamespaceChanged((), resource.name))
+
+
+def _basis(resource: Resource, key: str) -> Basis:
+    other = key in resource.other_addresses
+    if resource.kind == SERVICE:
+        return Basis.EXTERNAL_ADDRESS if other else Basis.SERVICE
+    return Basis.OTHER_NODE_ADDRESS if other else Basis.NODE_ADDRESS
 
 
 def _creation(resource: Resource, event: Window) -> Window:

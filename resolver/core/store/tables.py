@@ -1,14 +1,16 @@
 """The data that the reader and the writer share."""
 
-from resolver.core.events import Listeners, OwnerChanged
+from resolver.core.events import Listeners, OwnerChanged, ServiceChanged
 from resolver.core.index import Index
 from resolver.core.kinds import OwnerSource
 from resolver.core.records import Kind, Resource, Template
 from resolver.core.rules import Rules
+from resolver.core.short_ids import ShortIds
 from resolver.core.status import Status
 from resolver.core.store.entries import Entry, Family, Released
 from resolver.core.store.hosts import Host, Hosts
 from resolver.core.store.owners import OwnerGraph
+from resolver.core.store.services import Selections
 from resolver.core.time.claims import Claim
 from resolver.core.time.coverage import Coverage
 from resolver.core.time.history import History, HistoryLimits
@@ -37,6 +39,8 @@ class Tables:
         self.by_name: dict[tuple[Kind, str], Resource] = {}
         """Nodes and Namespaces."""
         self.hosts = Hosts()
+        self.selections = Selections()
+        self.short_ids = ShortIds(lambda: self.index, self.index.__contains__)
         self.coverage = Coverage()
         self.history = History(limits, self.coverage)
         self.writes = 0
@@ -59,7 +63,19 @@ class Tables:
         if uid not in self.owners.dependents:
             return
         for family in self.owners.families_under(uid):
-            if family.walked:
-                family.walked, family.lineage = False, None
-                keys = [k for e in family.members for k in (*e.pod.keys, *self.other_keys(e))]
+            if keys := self.drop_lineage(family):
                 self.listeners.send(OwnerChanged(keys, uid))
+                self.announce_services(family)
+
+    def drop_lineage(self, family: Family) -> list[str]:
+        """Returns the keys whose answers may have been derived from it."""
+        if not family.walked:
+            return []
+        family.walked, family.lineage = False, None
+        return [key for e in family.members for key in (*e.pod.keys, *self.other_keys(e))]
+
+    def announce_services(self, family: Family) -> None:
+        """The workload behind each Service that selects the family may have changed."""
+        if self.status.ready:
+            for service in family.services:
+                self.listeners.send(ServiceChanged(service.keys, service))

@@ -24,13 +24,22 @@ class Basis(IntEnum):
     """A UID or container ID. No other pod can ever have it, so the claim never ends."""
     POD_NAME = 2
     POD_ADDRESS = 3
-    SECONDARY_ADDRESS = 4
+    ANNOTATED_ADDRESS = 4
     """An address that is only in a pod's annotation."""
     HOST_PORT = 5
     NODE_ADDRESS = 6
     INFERRED_NODE_ADDRESS = 7
     """A node address inferred from the hostIPs of pods."""
-    CLUSTER_IP = 8
+    SERVICE = 8
+    """A Service's ClusterIP, DNS name or node port."""
+    OTHER_NODE_ADDRESS = 9
+    """A tunnel or gateway that a node has on the pods' network."""
+    EXTERNAL_ADDRESS = 10
+    """A Service's load balancer, or one of its externalIPs."""
+    POD_DNS_NAME = 11
+
+
+NODE_BASES = (Basis.NODE_ADDRESS, Basis.INFERRED_NODE_ADDRESS, Basis.OTHER_NODE_ADDRESS)
 
 
 class Claim(NamedTuple):

@@ -16,9 +16,23 @@ class Tier(IntEnum):
     NODE = 2
     INFERRED_NODE = 3
     RUNNING_POD_OR_SERVICE = 4
-    ENDED_POD = 5
-    INFERRED_FROM_ENDED_PODS = 6
-    SECONDARY_ADDRESS = 7
+    OTHER_NODE_ADDRESS = 5
+    EXTERNAL_ADDRESS = 6
+    ANNOTATION_OF_RUNNING_POD = 7
+    """A starting pod has its address in its CNI's annotation before it has it in its status."""
+    ENDED_POD = 8
+    INFERRED_FROM_ENDED_PODS = 9
+    ANNOTATION_OF_ENDED_POD = 10
+
+
+_TIERS = {
+    Basis.NODE_ADDRESS: Tier.NODE,
+    Basis.OTHER_NODE_ADDRESS: Tier.OTHER_NODE_ADDRESS,
+    Basis.EXTERNAL_ADDRESS: Tier.EXTERNAL_ADDRESS,
+}
+# Separate networks can use one address at once, a host port can be held for both TCP and UDP,
+# and any number of pods can have one DNS name. For these a later start proves nothing.
+_SHARED_BASES = (Basis.ANNOTATED_ADDRESS, Basis.HOST_PORT, Basis.POD_DNS_NAME)
 
 
 class Ranked(NamedTuple):
@@ -58,13 +72,14 @@ def holders_at(claims: Sequence[Claim], key: str, time: float, covered: bool) ->
     if not any(each.claim.basis is Basis.POD_ADDRESS for each in certain):
         first = min(each.tier for each in possible)
         certain = [each for each in certain if each.tier == first]
-        possible = [each for each in possible if each.tier <= max(first, Tier.ENDED_POD)]
+        possible = [e for e in possible if e.tier <= max(first, Tier.RUNNING_POD_OR_SERVICE)]
     if certain:
         return _best(certain)
     rivals = [each.claim for each in possible if each.tier is not Tier.INFERRED_NODE]
     rivals = rivals or [each.claim for each in possible]
-    if covered and len(rivals) == 1 and rivals[0].is_likely(time):
-        return rivals
+    one_holder = len({claim.holder.uid for claim in rivals}) == 1
+    if covered and one_holder and all(claim.is_likely(time) for claim in rivals):
+        return rivals[:1]
     return None
 
 
@@ -78,12 +93,12 @@ def _credible(claims: Sequence[Claim], key: str) -> Sequence[Claim]:
 
 def _ranked(claim: Claim, state: State, key: str) -> Ranked:
     running, basis, holder = state <= State.TERMINATING, claim.basis, claim.holder
-    if basis is Basis.NODE_ADDRESS:
-        tier = Tier.NODE
+    if basis in _TIERS:
+        tier = _TIERS[basis]
     elif basis is Basis.INFERRED_NODE_ADDRESS:
         tier = Tier.INFERRED_NODE if running else Tier.INFERRED_FROM_ENDED_PODS
-    elif basis is Basis.SECONDARY_ADDRESS:
-        tier = Tier.SECONDARY_ADDRESS
+    elif basis is Basis.ANNOTATED_ADDRESS:
+        tier = Tier.ANNOTATION_OF_RUNNING_POD if running else Tier.ANNOTATION_OF_ENDED_POD
     elif not running:
         tier = Tier.ENDED_POD
     elif basis is Basis.POD_ADDRESS and _is_on_node_with(holder, key):
@@ -114,10 +129,6 @@ def _pod_order(ranked: Ranked) -> tuple[State, float, float]:
     """A better state comes first, then a later start, then a later end."""
     claim = ranked.claim
     assert isinstance(claim.holder, Pod)
-    start = claim.holder.started or claim.holder.created
-    # Separate networks can use one address at once, and a host port can be held for both TCP
-    # and UDP, so there a later start proves nothing.
-    if claim.basis in (Basis.SECONDARY_ADDRESS, Basis.HOST_PORT):
-        start = 0
+    start = 0 if claim.basis in _SHARED_BASES else claim.holder.started or claim.holder.created
     end = claim.end.after if ranked.state >= State.FINISHED else 0
     return ranked.state, -start, -end

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from resolver.core.keys import parse_address
-from resolver.core.records import Pod
+from resolver.core.records import Pod, Resource
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Exchange, Method, Reply, StreamHandler, Unary
@@ -48,10 +48,20 @@ class _Keys:
         return entries + self._entry("canonical.revision", lineage.canonical_revision)
 
     def workload(self, lineage: Lineage) -> bytes:
-        workload = lineage.workload
+        return self._workload(lineage.workload, lineage.template.namespace)
+
+    def service(self, service: Resource, behind: Resource | None = None) -> bytes:
+        # A Service's address as a source is a load balancer's, and says nothing of the client.
+        if self._end == "source":
+            return b""
+        entries = self._entry("service.name", service.name)
+        entries += self._entry("service.namespace", service.namespace)
+        return entries + (self._workload(behind, service.namespace) if behind else b"")
+
+    def _workload(self, workload: Resource, namespace: str) -> bytes:
         return (
             self._entry("workload.name", workload.name)
-            + self._entry("workload.namespace", workload.namespace or lineage.template.namespace)
+            + self._entry("workload.namespace", workload.namespace or namespace)
             + self._entry("workload.kind", workload.kind[1])
         )
 

@@ -60,6 +60,10 @@ class _Fields:
     def container(self, name: str) -> bytes:
         return self._encode(container_name=name) if self._end == "destination" else b""
 
+    def service(self, service: Resource, behind: Resource | None = None) -> bytes:
+        """The template has no field for a Service."""
+        return b""
+
     def _encode(self, **values: Any) -> bytes:
         fields = {f"{self._end}_{name}": value for name, value in values.items()}
         return pb.OutputMsg(**fields).SerializeToString(deterministic=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, cast
 
 from resolver.core.answer import Answer, Outcome
 from resolver.core.errors import NotReadyError
-from resolver.core.records import Pod
+from resolver.core.records import Pod, Resource
 from resolver.core.resolver import Resolver
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
@@ -40,6 +40,9 @@ class PeerEncoder(Protocol):
 
     def container(self, name: str) -> bytes: ...
 
+    def service(self, service: Resource, behind: Resource | None = None) -> bytes:
+        """The Service that a destination stands for, and the workload behind it if it is known."""
+
 
 class Peer(NamedTuple):
     """The encoded fields for one key, and what decides whether they may be sent."""
@@ -47,8 +50,8 @@ class Peer(NamedTuple):
     tally: int
     own: bytes = b""
     shared: bytes = b""
-    containers: Mapping[int, bytes] = {}
-    """By port."""
+    by_port: Mapping[int, bytes] = {}
+    """The container that declares each port, and the one Service that leads there."""
     provisional: bool = False
     name_only: bool = False
     """The pod may be named for its name, but its address may have passed to another."""
@@ -89,13 +92,13 @@ class Peers:
             if port and peer.depends_on_port:
                 key = f"[{key}]:{port}"
                 peer = side[key]
-            tally, own, shared, containers, provisional, name_only, _ = peer
+            tally, own, shared, by_port, provisional, name_only, _ = peer
             if name_only and "/" not in key:
                 tally = Outcome.UNKNOWN
             elif provisional and may_wait:
                 awaited.append(Lookup(key))
             else:
-                fields += own + shared + containers.get(port, b"")
+                fields += own + shared + by_port.get(port, b"")
             tallies.append(tally)
         if awaited:
             return self._after_wait(awaited, ends, frame)
@@ -121,19 +124,23 @@ def _peer(
     encoder: PeerEncoder, siblings: SiblingCache[tuple[bytes, dict[int, bytes]]], answer: Answer
 ) -> Peer:
     pod, lineage = answer.pod, answer.lineage
+    if answer.outcome is Outcome.SERVICE and answer.resource and not answer.unsearched:
+        fields = encoder.service(answer.resource, answer.behind)
+        mark = encoder.stale_mark if fields and answer.stale else b""
+        return Peer(Outcome.SERVICE, fields + mark)
     if pod is None or lineage is None:
         return _PODLESS[answer.outcome]
     unmarked = answer.key_stale and not encoder.stale_mark
     if answer.unsearched or (unmarked and not pod.has_random_name):
         return _PODLESS[Outcome.UNKNOWN]
-    shared, containers = siblings[lineage]
+    shared, by_port = siblings[lineage]
     own = encoder.pod(pod) + (encoder.stale_mark if answer.stale else b"")
     if answer.container:
         # It was found by a host port, which may be another container's number inside the pod.
-        own, containers = own + encoder.container(answer.container.name), {}
+        own, by_port = own + encoder.container(answer.container.name), {}
     # An ended pod's address may already be in use by a pod whose status has not reached us.
     name_only = answer.ended or unmarked
-    return Peer(tally_of(answer), own, shared, containers, lineage.provisional, name_only)
+    return Peer(tally_of(answer), own, shared, by_port, lineage.provisional, name_only)
 
 
 def _shared_pieces(encoder: PeerEncoder, lineage: Lineage) -> tuple[bytes, dict[int, bytes]]:
@@ -142,10 +149,14 @@ def _shared_pieces(encoder: PeerEncoder, lineage: Lineage) -> tuple[bytes, dict[
     if not lineage.provisional:
         shared += encoder.workload(lineage)
     ports = {port.number for container in template.containers for port in container.ports}
-    return shared, {
-        port: piece
-        for port in ports
-        if port
-        and (container := template.container_at(port))
-        and (piece := encoder.container(container.name))
-    }
+    targets = [port.target for service in lineage.services for port in service.ports]
+    ports |= {target for target in targets if isinstance(target, int)}
+    pieces = {port: _port_piece(encoder, lineage, port) for port in ports if port}
+    return shared, {port: piece for port, piece in pieces.items() if piece}
+
+
+def _port_piece(encoder: PeerEncoder, lineage: Lineage, port: int) -> bytes:
+    container = lineage.template.container_at(port)
+    piece = encoder.container(container.name) if container else b""
+    services = [each for each in lineage.services if lineage.template.is_target(port, each)]
+    return piece + (encoder.service(services[0]) if len(services) == 1 else b"")

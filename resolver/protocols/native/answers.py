@@ -82,6 +82,8 @@ class AnswerEncoder:
         if answer.resource:
             field = message.node if answer.outcome is Outcome.NODE else message.service
             field.CopyFrom(object_ref(answer.resource))
+        if answer.behind:
+            message.workload.CopyFrom(object_ref(answer.behind))
         return message
 
 
@@ -119,6 +121,7 @@ def _shared_piece(rules: Rules, brief: bool, lineage: Lineage) -> tuple[int, byt
         pod.labels.update(dict(rules.expose.labels.select(template.labels)))
         rest.root.CopyFrom(object_ref(lineage.root))
         rest.chain.extend(map(object_ref, lineage.chain))
+        rest.services.extend(map(object_ref, lineage.services))
     encoded_pod = pod.SerializeToString(deterministic=True)
     return len(encoded_pod), encoded_pod + rest.SerializeToString()
 

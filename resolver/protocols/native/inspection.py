@@ -103,7 +103,7 @@ def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResp
 
 def _holder(answer: pb.Answer, claim: Claim) -> pb.ExplainResponse.Holder:
     state: Any = claim.state
-    secondary = claim.basis is Basis.SECONDARY_ADDRESS
+    secondary = claim.basis is Basis.ANNOTATED_ADDRESS
     holder = pb.ExplainResponse.Holder(answer=answer, state=state, secondary=secondary)
     _set_times(holder, claim.start.by, claim.end.after)
     return holder

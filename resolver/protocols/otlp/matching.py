@@ -177,7 +177,7 @@ class Search:
             return _UNKNOWN
         answer = self._resolver.resolve(key, None, self._cluster)
         invalid = answer.outcome is Outcome.INVALID
-        self.keys.append(key if invalid else self._resolver.parse(key).text)
+        self.keys += (key,) if invalid else self._resolver.parse(key).dependencies
         if is_awaited(lookup := Lookup(key, None, self._cluster), answer):
             self.awaited.append(Awaited(lookup))
         return answer

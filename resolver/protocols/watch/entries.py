@@ -17,6 +17,7 @@ from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.encoding import tag, varint
 
 _ENTRY_TAG = tag(pb.WatchResponse.ENTRIES_FIELD_NUMBER)
+_WITH_PORTS = (Form.ADDRESS, Form.DNS_NAME)
 
 Pieces = tuple[bytes, ...]
 """One pod's entry. Its siblings share all but the first piece."""
@@ -83,7 +84,8 @@ class Entries:
 
     def end_marker(self) -> bytes:
         miss = self._encoder.message(self._resolve(os.urandom(16).hex()))
-        return pb.WatchResponse(synced=True, miss=miss).SerializeToString()
+        domains = self._resolver.rules.cluster_domains
+        return pb.WatchResponse(synced=True, miss=miss, cluster_domains=domains).SerializeToString()
 
     def of_pod(self, store: Store, pod: Pod) -> Change:
         """Covers the keys that the pod alone claims. They differ in no more than the container."""
@@ -99,13 +101,16 @@ class Entries:
         if answer is None or answer.outcome is Outcome.UNKNOWN:
             return Change((key,), b"", (), rivals)
         entry = pb.WatchEntry(keys=[key], answer=encoder.message(answer))
-        scopes = _answer_scopes(answer)
+        if answer.pod and form is Form.UNIQUE_ID:
+            entry.other_containers.extend(map(_container, answer.pod.template.containers))
+        # A node is kept under any filter of namespaces, and so must its ports be.
+        scopes = [EVERYWHERE] if form is Form.NODE_PORT else _answer_scopes(answer)
         groups = {encoder.encode(answer): pb.WatchPorts()}
-        ports = [store.ports(key) for store in self._kept] if form is Form.ADDRESS else []
+        ports = [store.ports(key) for store in self._kept] if form in _WITH_PORTS else []
         for port in sorted(set[int]().union(*ports)):
             # A node can have hundreds of ports. What changes meanwhile is sent again afterwards.
             await self._pacer.pause()
-            other = self._resolve(f"[{key}]:{port}")
+            other = self._resolve(f"[{key}]:{port}" if form is Form.ADDRESS else f"{key}:{port}")
             if (encoded := encoder.encode(other)) not in groups:
                 groups[encoded] = entry.ports.add(answer=encoder.message(other))
                 scopes += _answer_scopes(other)
@@ -160,6 +165,7 @@ def _containers_and_ports(template: Template, names: tuple[str, ...]) -> bytes:
             numbers.setdefault(container, []).append(number)
     return pb.WatchEntry(
         containers=[_container(template.container_named(name)) for name in names],
+        other_containers=[_container(e) for e in template.containers if e.name not in names],
         ports=[pb.WatchPorts(numbers=at, container=_container(c)) for c, at in numbers.items()],
     ).SerializeToString()
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from resolver.core.errors import InputError
-from resolver.core.rules import Rules, build_rules
+from resolver.core.rules import Rules
+from resolver.core.rules_parser import build_rules
 from resolver.sources.files.documents import read_documents
 
 BUILTIN = Path(__file__).with_name("builtin_rules.yaml")

@@ -5,12 +5,22 @@ import logging
 from collections.abc import Callable, Sequence
 
 from resolver.core.kinds import Access
-from resolver.core.records import NAMESPACE, NODE, POD, SERVICE, Kind, Resource, format_kind
+from resolver.core.records import (
+    CILIUM_NODE,
+    NAMESPACE,
+    NODE,
+    POD,
+    SERVICE,
+    Kind,
+    Resource,
+    format_kind,
+)
 from resolver.core.rules import Rules
 from resolver.core.status import Status
 from resolver.core.store.writer import Writer
 from resolver.core.time.history import HistoryLimits
 from resolver.sources.kube.api import Api, Endpoint
+from resolver.sources.kube.cilium import CiliumNodes
 from resolver.sources.kube.feed import Feed
 from resolver.sources.kube.feeds import Feeds
 from resolver.sources.kube.owner_fetch import OwnerFetcher
@@ -49,6 +59,7 @@ class Cluster:
         self._feeds = Feeds(api, self._writer, self._namespaces, timing, self._tasks, self._update)
         self._kinds = OwnerKinds(self._feeds, self._update)
         self._fetcher = OwnerFetcher(self._feeds, self._tasks)
+        self._cilium = CiliumNodes(self._feeds)
 
     @property
     def feeds(self) -> list[Feed]:
@@ -69,6 +80,8 @@ class Cluster:
         # A namespace that is refused does not hold up the others, but one of them must be listed.
         if not any(feed.lists for feed in self._feeds.by_kind[POD]):
             waiting.append(POD)
+        if not self._cilium.looked:
+            waiting.append(CILIUM_NODE)
         return sorted({format_kind(kind) for kind in waiting or self._kinds.pending()})
 
     def want_every_owner(self) -> None:
@@ -93,6 +106,7 @@ class Cluster:
                 self._feeds.start(Endpoint(SERVICE, "v1", "services", True))
                 if self.store.rules.telemetry["namespace"]:
                     self._feeds.start(Endpoint(NAMESPACE, "v1", "namespaces", False))
+                tasks.create_task(self._cilium.run())
                 tasks.create_task(self._kinds.run())
                 tasks.create_task(self._report_progress())
                 tasks.create_task(self._expire_and_check())

@@ -38,7 +38,7 @@ class Feeds:
         self.by_kind: dict[Kind, list[Feed]] = {}
         self._namespaces = namespaces
         self._tasks = tasks
-        self._on_change = on_change
+        self.on_change = on_change
         self._running: dict[Feed, asyncio.Task[None]] = {}
         self._health: dict[Feed, tuple[Health, ApiError | None]] = {}
         self._unpublished: set[Kind] = set()
@@ -81,8 +81,10 @@ class Feeds:
             self.changed(feed)
         self._publish_kind(endpoint.kind)
 
-    def stop(self, kind: Kind) -> None:
+    def stop(self, kind: Kind, *, drop_objects: bool) -> None:
         for feed in self.by_kind.pop(kind):
+            for uid in self.writer.uids(feed.collection) if drop_objects else ():
+                self.writer.delete(uid, feed.freshness.since_proof())
             self._running.pop(feed).cancel()
             del self._health[feed]
             self.log.forget(feed)
@@ -130,7 +132,7 @@ class Feeds:
         kinds, self._unpublished = self._unpublished, set()
         for kind in kinds & self.by_kind.keys():
             self._publish_kind(kind)
-        self._on_change()
+        self.on_change()
 
     def _publish_kind(self, kind: Kind) -> None:
         feeds = self.by_kind[kind]

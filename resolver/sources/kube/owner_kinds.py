@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import SECRET, Kind, format_kind
-from resolver.core.time.coverage import Collection
 from resolver.sources.kube.api import Endpoint
 from resolver.sources.kube.discovery import discover
 from resolver.sources.kube.feeds import Feeds
@@ -173,11 +172,7 @@ class OwnerKinds:
 
     def _stop(self, kind: Kind, *, moved: bool) -> None:
         self._discovered.remove(kind)
-        arrival = self._feeds.by_kind[kind][0].freshness.since_proof()
-        self._feeds.stop(kind)
-        if not moved:
-            for uid in self._writer.uids(Collection(kind)):
-                self._writer.delete(uid, arrival)
+        self._feeds.stop(kind, drop_objects=not moved)
 
     def _warn(self, access: Access, kind: Kind, why: str) -> None:
         """Once for each cause, as whoever can create a pod can name any number of kinds."""

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from resolver.core.answer import Outcome
 from resolver.protocols.mesh.envoy import Envoy
 from resolver.sources.files.snapshot import DEMO, load_snapshot
-from testbed.objects import RULES, container, obj, pod, record, uid_of
+from testbed.objects import RULES, container, obj, pod, record, service, uid_of
 from testbed.stores import ScriptedStore, backend_of, resolver_over
 from tests.protocols.mesh.wire import decode, encode, finish, struct
 
@@ -67,7 +67,7 @@ def test_both_ends_get_the_same_keys(address):
 @pytest.mark.parametrize(
     "address",
     [
-        *("", "10.9.9.9", "0.0.0.0", "192.0.2.2", "10.96.0.10", "10.8.0.32", "fe80::1%eth0"),
+        *("", "10.9.9.9", "0.0.0.0", "192.0.2.2", "10.8.0.32", "fe80::1%eth0"),
         *("shop/orders-db-0", "6811d3e5-c433-5da3-ba39-1cb90d4533d1", "192.0.2.1:9100", "@x"),
     ],
 )
@@ -189,3 +189,26 @@ def test_no_name_while_another_cluster_might_have_the_address():
     assert check(envoy, "10.0.0.1")["source.name"] == "a"
     east.set_state(ready=False, stale=False)
     assert check(envoy, "10.0.0.1") == {}
+
+
+def test_a_destination_gets_the_one_service_that_its_address_and_port_single_out():
+    def leading_to(name, address, target):
+        spec = {"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": target}]}
+        return service(name, address, spec=spec)
+
+    app = container("app") | {"ports": [{"containerPort": 8080, "name": "http"}]}
+    web = pod("web", ip="10.0.0.1", labels={"app": "web"}, spec={"containers": [app]})
+    shared = [leading_to(name, f"10.96.0.{n}", 9090) for n, name in enumerate("ab", 2)]
+    store, envoy = envoy_of([web, leading_to("site", "10.96.0.1", "http"), *shared])
+
+    def services(address, port):
+        keys = check(envoy, address, address, port)
+        return {key: value for key, value in keys.items() if ".service." in key}
+
+    site = {"destination.service.name": "site", "destination.service.namespace": "shop"}
+    assert services("10.0.0.1", 8080) == services("10.96.0.1", 80) == site
+    assert services("10.0.0.1", 9090) == services("10.0.0.1", 80) == {}
+    assert check(envoy, "", "10.96.0.1", 80)["destination.workload.name"] == "web"
+    assert process(envoy, {"upstream.address": "10.0.0.1:8080"})["upstream.service.name"] == "site"
+    store.delete(uid_of(shared[0]))
+    assert services("10.0.0.1", 9090)["destination.service.name"] == "b"

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.core.errors import NotReadyError
-from resolver.core.rules import build_rules
+from resolver.core.rules_parser import build_rules
 from resolver.protocols.mesh.mixer import PATH, Mixer, guess_plural
 from resolver.sources.files.snapshot import DEMO, load_snapshot
 from resolver.wire.mixer_pb2 import OutputMsg

@@ -25,6 +25,9 @@ KEYS = [
     *(f"[{address}]:{port}" for address in ADDRESSES for port in (0, 80, 81, 9100, 7)),
     *IDS,
     *UIDS,
+    *("api.shop.svc", "api.bank.svc.cluster.local:80"),
+    *(f"/var/log/pods/shop_a_{uid}/side/0.log" for uid in UIDS[:2]),
+    f"/kubepods/pod{UIDS[0]}/{IDS[0]}",
     *(f"{namespace}/{name}" for namespace in NAMESPACES for name in "ab"),
     *("10.0.0.1:80", " 10.0.0.1 ", "::ffff:10.0.0.2", "FD00:0::1", "kubernetes://a.shop"),
     *(
@@ -66,6 +69,7 @@ def random_pod(rng):
     network = json.dumps([{"name": "extra", "ips": [rng.choice(ADDRESSES)]}])
     oddities = [
         {"deletionTimestamp": o.LATER},
+        *[{"labels": {"app": "x"}}] * 4,
         {"annotations": {"k8s.v1.cni.cncf.io/network-status": network}},
         {"annotations": {"kubernetes.io/config.mirror": rng.choice(UIDS + IDS)}},
     ]
@@ -90,11 +94,16 @@ def random_pod(rng):
 
 def random_object(rng):
     namespace = rng.choice(NAMESPACES)
+    service = {
+        "selector": rng.choice([{}, {"app": "x"}]),
+        "externalIPs": rng.sample(ADDRESSES, rng.randrange(2)),
+        "ports": [{"port": rng.choice([80, 81])}],
+    }
     others = [
         rng.choice(owners(namespace)),
         rng.choice(owners(namespace)),
         o.node(f"node-{rng.choice([1, 2])}", *rng.sample(ADDRESSES[3:], rng.randrange(1, 3))),
-        o.service("api", rng.choice(ADDRESSES), namespace=namespace),
+        o.service("api", rng.choice(ADDRESSES), namespace=namespace, spec=service),
     ]
     return random_pod(rng) if rng.random() < 0.6 else rng.choice(others)
 
@@ -136,6 +145,11 @@ def check(resolver, subscriber):
         if "odd" in key and answer.miss:
             # Not a UUID, so it is well-formed only to those who see the other cluster's pod.
             assert got.outcome in (pb.OUTCOME_UNKNOWN, pb.OUTCOME_INVALID)
+            continue
+        if key.startswith("/") and (
+            len(resolver.stores) > 1 or answer.candidates or not passes(request, answer)
+        ):
+            # These paths pair a UID with any container, which a real one never does.
             continue
         # A filtered map may lack a key, but never holds a wrong answer.
         if passes(request, answer) or got.outcome not in (pb.OUTCOME_UNKNOWN, pb.OUTCOME_INVALID):

@@ -83,7 +83,7 @@ def test_a_missing_owner_is_asked_for_once_and_its_name_alters_no_url(name, watc
         watching.await_workload(IP, f"Job/{name}")
         for _ in range(3):
             assert watching.resolve(IP, wait=20).walk_end == pb.WALK_END_OWNER_GONE
-    fetches = proxy.seen(lambda request: not request.query)
+    fetches = proxy.seen(lambda request: "/jobs/" in request.path and not request.query)
     assert [each.path for each in fetches] in (
         [],
         [f"/apis/batch/v1/namespaces/{pods.namespace}/jobs/{name}"],

@@ -1,88 +1,10 @@
-"""Cluster states with their right answers, model-labelled. They all fit in one cluster.
-
-Each case gets its own namespace, and `ip`, an address of its own. An expected answer is the
-workload, or a mapping of the fields to judge.
-"""
+"""From a pod to its workload."""
 
 import json
 import uuid
 
-from resolver.v1 import resolver_pb2 as pb
-from testbed.objects import LATER, container, deployment, node, obj, pod, ref, service
-from testbed.server import workload_of
-
-OBJECTS = []
-EXPECTED = []
-HASH = "5d8f7c9b64"
-MULTUS = "k8s.v1.cni.cncf.io/network-status"
-
-
-def judged(answer, expected):
-    """The answer, in the form of what was expected."""
-    if isinstance(expected, str):
-        return workload_of(answer)
-    fields = {
-        "workload": workload_of(answer),
-        "root": f"{answer.root.kind}/{answer.root.name}",
-        "chain": [link.kind for link in answer.chain],
-        "namespace": answer.workload.namespace,
-        "pod": answer.pod.name,
-        "container": answer.container.name,
-        "ended": answer.ended,
-        "end": pb.WalkEnd.Name(answer.walk_end).removeprefix("WALK_END_"),
-        "source": pb.NameSource.Name(answer.name_source).removeprefix("NAME_SOURCE_"),
-    }
-    return {name: fields[name] for name in expected}
-
-
-def case(build):
-    name = build.__name__.replace("_", "-")
-    number = len({each for each, _, _ in EXPECTED}) + 1
-    ip = f"10.200.{number}.5"
-    objects, expected = build(ip)
-    for value in json.loads(json.dumps(objects)):
-        meta = value["metadata"]
-        if meta.get("namespace") == "shop":
-            meta["namespace"] = name
-        for holder in (meta, *meta.get("ownerReferences", ())):
-            holder["uid"] = str(uuid.uuid5(uuid.UUID(holder["uid"]), name))
-        OBJECTS.append(value)
-    keyed = expected if isinstance(expected, list) else [(ip, expected)]
-    EXPECTED.extend((name, key.replace("shop", name), answer) for key, answer in keyed)
-
-
-def line(ip, *kinds_and_names, **pod_fields):
-    """Each object controls the next, and the last one a pod."""
-    objects = []
-    for each in kinds_and_names:
-        kind, name, *version = each.split(" ")
-        objects.append(obj(kind, name, *objects[-1:], api_version="".join(version)))
-    return [*objects, pod("the-pod", *objects[-1:], ip=ip, **pod_fields)]
-
-
-@case
-def key_forms(ip):
-    name, container_id = f"web.v2-{HASH}-x2k4p", "c1" * 32
-    found = [
-        ip,
-        f" {ip}\n",
-        f"::ffff:{ip}",
-        f"{ip}:81",
-        f"shop/{name}",
-        f"kubernetes://{name}.shop",
-    ]
-    ids = [
-        container_id,
-        container_id.upper(),
-        f"containerd://{container_id}",
-        f"cri-o://{container_id}",
-    ]
-    return deployment("web.v2", ip=ip, container_ids={"app": container_id}), [
-        *((key, {"workload": "Deployment/web.v2", "container": ""}) for key in found),
-        *((key, {"workload": "Deployment/web.v2", "container": "app"}) for key in ids),
-        *((key, "UNKNOWN") for key in (f"{ip}9", "shop/web.v2", container_id[:12])),
-        *((key, "INVALID") for key in ("[fd00::1", "", "web", f"{ip}:65536")),
-    ]
+from testbed.objects import deployment, node, obj, pod, ref, service
+from tests.cases.registry import HASH, case, line
 
 
 @case
@@ -300,140 +222,94 @@ def static_pod(ip):
 
 
 @case
-def finished_shares_address(ip):
-    done = [pod("a", ip=ip, phase="Succeeded", started=LATER), pod("z", ip=ip, phase="Failed")]
-    return [*done, *deployment("live", ip=ip)], {"workload": "Deployment/live", "ended": False}
-
-
-@case
-def finished_alone(ip):
-    return line(ip, "Job once", phase="Succeeded"), {"workload": "Job/once", "ended": True}
-
-
-@case
-def terminating_shares_address(ip):
-    old = deployment("old", ip=ip, started=LATER, deletionTimestamp=LATER)
-    return [*old, *deployment("new", ip=ip)], "Deployment/new"
-
-
-@case
-def terminating_beats_finished(ip):
+def generated_names(ip):
+    flow = obj("Workflow", "train-r7k2q", generateName="train-")
+    named = obj("Workflow", "chosen", generateName="train-")
+    step = obj("Job", "step-x2k4p", obj("Fleet", "top"), generateName="step-")
     pods = [
-        pod("a", ip=ip, deletionTimestamp=LATER),
-        pod("b", ip=ip, phase="Failed", started=LATER),
+        pod("a", flow),
+        pod("b", named),
+        pod("c", step),
+        pod("probe-h8w2n", generateName="probe-"),
     ]
-    return pods, "Pod/a"
+    return [flow, named, obj("Fleet", "top"), step, *pods], [
+        ("shop/a", {"workload": "Workflow/train", "source": "GENERATE_NAME"}),
+        ("shop/b", "Workflow/chosen"),
+        ("shop/c", "Fleet/top"),
+        ("shop/probe-h8w2n", {"workload": "Pod/probe", "root": "Pod/probe-h8w2n"}),
+    ]
 
 
 @case
-def later_start_wins(ip):
-    return [*deployment("a", ip=ip), *deployment("b", ip=ip, started=LATER)], "Deployment/b"
-
-
-@case
-def live_pods_tie(ip):
-    return [*deployment("a", ip=ip), *deployment("b", ip=ip)], "AMBIGUOUS"
-
-
-@case
-def siblings_tie(ip):
-    objects = deployment("a", ip=ip)
-    return [*objects, pod("sibling", objects[1], ip=ip)], "Deployment/a"
-
-
-@case
-def host_network(ip):
-    own, outer = "192.0.2.29", "203.0.113.29"
-    placed = {"node": "node-29", "host_ip": own}
-    agent = {"hostNetwork": True, "containers": [container("agent", (9099, 9099))]}
-    local = container("admin") | {
-        "ports": [{"containerPort": 1, "hostPort": 1, "hostIP": "127.0.0.1"}]
-    }
+def tools_that_start_a_pod_for_each_run(ip):
+    driver = pod("etl-9f-driver", labels={"spark-app-name": "etl", "spark-role": "driver"})
+    run = obj("Job", "dagster-run-1", labels={"dagster/job": "ingest"})
+    gitlab = {"project.runner.gitlab.com/name": "site"}
     objects = [
-        node("node-29", own, outer),
-        *line(own, "DaemonSet cni", spec=agent, **placed),
-        *deployment(
-            "edge", ip=ip, spec={"containers": [container("proxy", (8443, 443)), local]}, **placed
-        ),
+        pod("task", labels={"dag_id": "sales", "task_id": "load"}),
+        pod("not-airflow", labels={"dag_id": "sales"}),
+        pod("executor", driver, labels={"spark-app-name": "renamed", "spark-role": "executor"}),
+        pod("step", run),
+        pod("runner-1-abcde", labels=gitlab, generateName="runner-1-"),
     ]
-    return objects, [
-        *((key, "NODE") for key in (own, outer, f"{own}:22", f"{own}:8443", f"{own}:1")),
-        (f"{own}:9099", {"workload": "DaemonSet/cni", "container": "agent"}),
-        (f"{own}:443", {"workload": "Deployment/edge", "container": "proxy"}),
-        (f"{outer}:443", "Deployment/edge"),
-        (f"{ip}:443", {"workload": "Deployment/edge", "container": ""}),
-    ]
-
-
-@case
-def host_without_node_object(ip):
-    return [pod("a", ip=ip, node="unlisted", host_ip=ip, spec={"hostNetwork": True})], "NODE"
-
-
-@case
-def one_port_for_two_protocols(ip):
-    def holder(name, protocol, **fields):
-        port = {"containerPort": 8125, "hostPort": 8125, "protocol": protocol}
-        spec = {"containers": [container() | {"ports": [port]}]}
-        return pod(name, node="statsd", host_ip=ip, spec=spec, **fields)
-
-    return [holder("a", "TCP"), holder("b", "UDP", started=LATER)], [(f"{ip}:8125", "AMBIGUOUS")]
-
-
-@case
-def serverless_node(ip):
-    return [
-        node("fargate", ip),
-        *deployment("solo", ip=ip, node="fargate", host_ip=ip),
-    ], "Deployment/solo"
-
-
-@case
-def absurd_times(ip):
-    return [pod("a", ip=ip, started="9999-12-31T23:59:59-01:00")], "Pod/a"
-
-
-@case
-def old_node_address_reused(ip):
-    return [pod("old", node="gone", host_ip=ip, phase="Failed"), pod("new", ip=ip)], "Pod/new"
-
-
-@case
-def dual_stack(ip):
-    keys = (ip, "fd00:10::a5", "FD00:10:0:0:0:0:0:00A5", "[fd00:10::a5]", "[fd00:10::a5]:80")
-    return deployment("dual", ip=[ip, "fd00:10::a5"]), [(key, "Deployment/dual") for key in keys]
-
-
-@case
-def native_sidecar(ip):
-    init = [container("setup", 15090, 1), container("proxy", 15090, restartPolicy="Always")]
-    return line(ip, "StatefulSet mesh", spec={"initContainers": init}), [
-        (f"{ip}:15090", {"container": "proxy"}),
-        (f"{ip}:1", {"workload": "StatefulSet/mesh", "container": ""}),
+    return [driver, run, *objects], [
+        ("shop/task", "Pod/sales"),
+        ("shop/not-airflow", "Pod/not-airflow"),
+        ("shop/etl-9f-driver", "Pod/etl"),
+        ("shop/executor", "Pod/etl"),
+        ("shop/step", "Job/ingest"),
+        ("shop/runner-1-abcde", "Pod/site"),
     ]
 
 
 @case
-def secondary_network(ip):
-    def claiming(name, *ips, **fields):
-        return pod(name, annotations={MULTUS: json.dumps([{"ips": ips}])}, **fields)
-
-    objects = [
-        pod("owner", ip=ip, phase="Succeeded"),
-        claiming("vnf", "198.51.100.7", "198.51.100.8", ip, "192.0.2.1", started=LATER),
-        claiming("other", "198.51.100.8"),
-        pod("garbled", ip="198.51.100.9", annotations={MULTUS: '[{"ips": 7}, null'}),
-    ]
-    return objects, [
-        ("198.51.100.7", "Pod/vnf"),
-        ("198.51.100.8", "AMBIGUOUS"),
-        ("198.51.100.9", "Pod/garbled"),
-        ("192.0.2.1", "NODE"),
-        (ip, "Pod/owner"),
+def kinds_that_win_from_above(ip):
+    top = obj("LeaderWorkerSet", "model", api_version="leaderworkerset.x-k8s.io/v1")
+    leaders = obj("StatefulSet", "model", top)
+    leader = pod("model-0", leaders)
+    workers = obj("StatefulSet", "model-0", leader)
+    run = obj("PipelineRun", "build-x7", labels={"tekton.dev/pipeline": "build"})
+    assistant = obj("StatefulSet", "affinity-assistant-1f", run)
+    pods = [leader, pod("model-0-1", workers), pod("assistant-0", assistant)]
+    return [top, leaders, workers, run, assistant, *pods], [
+        ("shop/model-0", "LeaderWorkerSet/model"),
+        ("shop/model-0-1", "LeaderWorkerSet/model"),
+        ("shop/assistant-0", "PipelineRun/build"),
     ]
 
 
 @case
-def cluster_ip(ip):
-    objects = [service("cart", "10.96.7.7"), service("headless", "None")]
-    return objects, [("10.96.7.7", "SERVICE"), ("10.96.7.7:80", "SERVICE"), ("None", "INVALID")]
+def tests_of_a_rollout(ip):
+    top = obj("Rollout", "web")
+    analysis, experiment = (
+        obj(kind, "web-2", top, api_version="argoproj.io/v1alpha1")
+        for kind in ("AnalysisRun", "Experiment")
+    )
+    job, baseline = obj("Job", "load", analysis), obj("ReplicaSet", "web-2-baseline", experiment)
+    return [top, analysis, experiment, job, baseline, pod("a", job), pod("b", baseline)], [
+        ("shop/a", {"workload": "AnalysisRun/web-2", "root": "Rollout/web"}),
+        ("shop/b", "Experiment/web-2"),
+    ]
+
+
+@case
+def virtual_cluster(ip):
+    host = service("tenant", "None")
+
+    def synced(name, owners, **fields):
+        annotations = {"vcluster.loft.sh/owner-references": owners}
+        return pod(name, host, annotations=annotations, **fields)
+
+    cart, db = obj("ReplicaSet", f"cart-{HASH}"), obj("StatefulSet", "db")
+    pods = [
+        synced("a", json.dumps([ref(cart)]), labels={"pod-template-hash": HASH}),
+        synced("b", json.dumps([ref(cart, False), ref(db)])),
+        synced("garbled", "[{"),
+        pod("bare", ref(host, False)),
+    ]
+    return [host, *pods], [
+        ("shop/a", {"workload": "Deployment/cart", "source": "INFERRED"}),
+        ("shop/b", {"workload": "StatefulSet/db", "end": "OWNER_NOT_WATCHED"}),
+        ("shop/garbled", "Service/tenant"),
+        ("shop/bare", "Pod/bare"),
+    ]

@@ -1,0 +1,92 @@
+"""Which Services select which pods. Selectors decide, so no EndpointSlice is read."""
+
+from collections.abc import Iterable
+
+from resolver.core.records import Pairs, Resource
+from resolver.core.store.entries import Family
+
+_Label = tuple[str, str, str]
+"""A namespace, and a label's key and value."""
+
+
+def selects(selector: Pairs, labels: Pairs) -> bool:
+    """A Service without a selector selects nothing."""
+    return bool(selector) and all(pair in labels for pair in selector)
+
+
+class Selections:
+    """Keeps each family's Services and each Service's families.
+
+    A change to either costs no more than the other objects of its own namespace.
+    """
+
+    def __init__(self) -> None:
+        self._families: dict[str, set[Family]] = {}
+        self._services: dict[str, dict[_Label, dict[str, Resource]]] = {}
+        """By namespace, then by one label of the selector, then by UID."""
+        self._selected: dict[str, tuple[Resource, set[Family]]] = {}
+        """By the Service's UID."""
+
+    def __bool__(self) -> bool:
+        return bool(self._families or self._services or self._selected)
+
+    def families_of(self, service: Resource) -> Iterable[Family]:
+        """For a Service as it is, or as it once was."""
+        if (current := self._selected.get(service.uid)) and current[0] is service:
+            return current[1]
+        families = self._families.get(service.namespace, ())
+        return [each for each in families if selects(service.selector, each.template.labels)]
+
+    def add_family(self, family: Family) -> None:
+        namespace, labels = family.template.namespace, family.template.labels
+        self._families.setdefault(namespace, set()).add(family)
+        if by_label := self._services.get(namespace):
+            for key, value in labels:
+                for service in by_label.get((namespace, key, value), {}).values():
+                    if selects(service.selector, labels):
+                        self._link(service, family)
+
+    def remove_family(self, family: Family) -> None:
+        namespace = family.template.namespace
+        self._families[namespace].remove(family)
+        if not self._families[namespace]:
+            del self._families[namespace]
+        for service in family.services:
+            self._selected[service.uid][1].remove(family)
+
+    def add_service(self, service: Resource) -> Iterable[Family]:
+        """Returns the families that it selects."""
+        if not service.selector:
+            return ()
+        families = self.families_of(service)
+        by_label = self._services.setdefault(service.namespace, {})
+        by_label.setdefault(_label_of(service), {})[service.uid] = service
+        self._selected[service.uid] = service, set()
+        for family in families:
+            self._link(service, family)
+        return families
+
+    def remove_service(self, service: Resource) -> Iterable[Family]:
+        """Returns the families that it selected."""
+        if service.uid not in self._selected:
+            return ()
+        by_label, label = self._services[service.namespace], _label_of(service)
+        del by_label[label][service.uid]
+        if not by_label[label]:
+            del by_label[label]
+        if not by_label:
+            del self._services[service.namespace]
+        _, families = self._selected.pop(service.uid)
+        for family in families:
+            family.services = tuple(each for each in family.services if each.uid != service.uid)
+        return families
+
+    def _link(self, service: Resource, family: Family) -> None:
+        self._selected[service.uid][1].add(family)
+        family.services = tuple(sorted([*family.services, service], key=lambda s: (s.name, s.uid)))
+
+
+def _label_of(service: Resource) -> _Label:
+    """The longest value is as a rule the rarest, as a chart's or an application's name is."""
+    key, value = max(service.selector, key=lambda pair: len(pair[1]))
+    return service.namespace, key, value
