@@ -23,7 +23,8 @@ def blocks(page, language):
 
 EXAMPLES = [
     example.split("\n", 1)
-    for block in blocks("README.md", "console")
+    for page in ("README.md", "docs/logs.md")
+    for block in blocks(page, "console")
     for example in re.split(r"^\$ ", block, flags=re.M)[1:]
 ]
 
@@ -50,11 +51,13 @@ def test_the_example_rules_load(tmp_path):
     assert ("apps.kruise.io", "CloneSet") in load_rules(tmp_path / "rules.yaml").workload_kinds
 
 
-@pytest.mark.parametrize("command", ["serve", "lookup", "explain", "audit"])
+@pytest.mark.parametrize("command", ["serve", "lookup", "explain", "enrich", "audit"])
 def test_every_option_is_in_the_manual(command):
     pattern = r"--[a-z][a-z-]*[a-z]"
     usage = run_cli(command, "--help").stdout.partition("\n\n")[0]
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "otlp.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("cli.md", "logs.md", "otlp.md")
+    )
     assert set() < set(re.findall(pattern, usage)) <= set(re.findall(pattern, manual))
 
 

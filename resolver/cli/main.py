@@ -16,6 +16,7 @@ _COMMANDS = {
     "serve": "watch a cluster and answer over gRPC",
     "lookup": "name the workload behind each key",
     "explain": "show how a key got its answer",
+    "enrich": "copy a log, adding the workload behind each row's keys",
     "audit": "list broken or doubtful owner references",
 }
 

@@ -3,7 +3,8 @@
 import argparse
 import re
 import time
-from datetime import datetime
+from datetime import datetime, tzinfo
+from typing import cast
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
@@ -41,6 +42,19 @@ def moment(text: str) -> float:
         pass
     problem = "is not a time, such as 2027-01-02T10:00:00Z, 1798884000 or 5m (ago)"
     raise argparse.ArgumentTypeError(f"{text!r} {problem}")
+
+
+def time_zone(text: str) -> tzinfo:
+    """Reads a name such as `Europe/Berlin`, or an offset such as `+02:00`."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        if text.startswith(("+", "-")):
+            return cast(tzinfo, datetime.strptime(text, "%z").tzinfo)
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        problem = "is not a time zone, such as UTC, Europe/Berlin or +02:00"
+        raise argparse.ArgumentTypeError(f"{text!r} {problem}") from None
 
 
 def count(text: str) -> int:

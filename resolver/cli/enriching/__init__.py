@@ -1,0 +1,1 @@
+"""The parts of `resolver enrich`: the formats of logs, their times, and the added columns."""
