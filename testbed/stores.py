@@ -36,7 +36,7 @@ class ScriptedStore(Store):
         loader = SnapshotLoader(self.writer)
         for value in objects:
             loader.add(value)
-        loader.finish(self.clock.now(), self.clock.monotonic())
+        loader.finish(self.clock.now(), self.clock.monotonic(), trust_uids=True)
 
     def put(self, record):
         self.writer.put(record, self._on_time())

@@ -8,15 +8,17 @@ from functools import partial
 from pathlib import Path
 
 from resolver.core.errors import InputError
+from resolver.sources.files.log_blocks import without_log_blocks
 from resolver.sources.files.yaml_stream import yaml_parts
 from resolver.sources.json_stream import Part, json_parts
 
 _PIECE = 1 << 20
 _JSON_START = re.compile(r'[\s\[]*\{\s*"')
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def read_documents(path: Path) -> Iterator[Part]:
-    """Errors name the file and the place."""
+    """Raises `InputError` with the file and the place."""
     try:
         text = _read_text(path)
         yield from json_parts(text) if _JSON_START.match(text) else yaml_parts(text)
@@ -27,14 +29,24 @@ def read_documents(path: Path) -> Iterator[Part]:
 
 
 def _read_text(path: Path) -> str:
-    """In pieces, so that the file is never in memory both as bytes and as text."""
+    """Reads in pieces, so that the file is never in memory both as bytes and as text."""
     text = ""
     with path.open("rb") as file:
-        pieces = iter(partial(file.read, _PIECE), b"")
+        encoding = json.detect_encoding(file.peek(4))
+        # A container's log may hold any bytes, so only those outside the logs are an error.
+        pieces = codecs.iterdecode(
+            iter(partial(file.read, _PIECE), b""), encoding, "surrogateescape"
+        )
         try:
-            for piece in codecs.iterdecode(pieces, json.detect_encoding(file.peek(4))):
+            for piece in without_log_blocks(pieces):
+                if not piece.isascii() and (byte := _UNDECODED_BYTE.search(piece)):
+                    raise _not_text(text + piece[: byte.start()])
                 text += piece
-        except UnicodeDecodeError as error:
-            line = text.count("\n") + error.object[: error.start].count(b"\n") + 1
-            raise ValueError(f"line {line}: not UTF-8 or UTF-16 text") from None
+        except UnicodeDecodeError:
+            raise _not_text(text) from None
     return text
+
+
+def _not_text(before: str) -> ValueError:
+    line = before.count("\n") + 1
+    return ValueError(f"line {line}: not UTF-8 or UTF-16 text; unpack it first if it is an archive")

@@ -1,18 +1,14 @@
-"""Fills a store from what `kubectl get -o yaml` or `-o json` wrote."""
+"""Fills a store from files of Kubernetes objects, as kubectl and support tools write them."""
 
-import logging
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from resolver.core.errors import InputError
 from resolver.core.kinds import Access, KindStatus
-from resolver.core.records import NAMESPACE, NODE, POD, SECRET, Kind, Pod, Resource, kind_of
+from resolver.core.records import NAMESPACE, NODE, POD, SECRET, Kind, Resource, kind_of
 from resolver.core.rules import Rules
 from resolver.core.status import Status
 from resolver.core.store.reader import Store
@@ -20,40 +16,35 @@ from resolver.core.store.writer import Writer
 from resolver.core.time.coverage import Collection
 from resolver.core.time.history import HistoryLimits
 from resolver.core.time.window import Arrival, Window
-from resolver.sources.decode import Decoder, decoder_for
-from resolver.sources.files.documents import read_documents
+from resolver.sources.decode import Decoder, Wire, decoder_for
+from resolver.sources.files.folders import files_in, is_named_for_pods, shows_pods
+from resolver.sources.files.kindless import NO_KIND, KindlessOwners, core_kind_by_fields
+from resolver.sources.files.lists import items_of, values_in
+from resolver.sources.files.newest import NewestCopies
+from resolver.sources.files.skipped import Loss, Skipped
+from resolver.sources.files.uids import with_own_uids
 from resolver.sources.transcode import ShapeError, transcode
 
 DEMO = Path(__file__).with_name("demo.yaml")
 
-_SUFFIXES = (".json", ".yaml", ".yml")
+# Events own nothing, and an OpenShift Project is a second view of a Namespace, with the same UID.
+_UNREAD = (SECRET, ("", "Event"), ("events.k8s.io", "Event"), ("project.openshift.io", "Project"))
 _DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
 _LISTED = KindStatus(Access.LISTED)
 _CLUSTER_SCOPED = replace(_LISTED, namespaced=False)
-
-log = logging.getLogger(__name__)
 
 
 def load_snapshot(path: Path, rules: Rules, name: str = "") -> Store:
     """A snapshot does not say when it was taken, so no `at` is too old for it."""
     loader = SnapshotLoader(Writer(name, rules, HistoryLimits(retention=inf), NoMoreOwners()))
-    for file in _files(path):
-        loader.read(file)
+    if path.is_dir():
+        for file in files_in(path):
+            loader.read_from_folder(file)
+    else:
+        loader.read(path)
     if not loader.recognised:
-        raise InputError(f"{path}: {loader.first_problem or 'no Kubernetes objects in it'}")
+        raise InputError(loader.first_problem or f"{path}: no Kubernetes objects in it")
     return loader.finish(time.time(), time.monotonic())
-
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
 
 
 class NoMoreOwners:
@@ -77,71 +68,106 @@ class SnapshotLoader:
         self.first_problem = ""
         self._writer = writer
         self._decoders: dict[tuple[str, str], Decoder] = {}
-        self._records: dict[str, tuple[int, Pod | Resource]] = {}
+        self._copies = NewestCopies()
+        self._kindless = KindlessOwners()
         self._kinds: dict[Kind, KindStatus] = {
             NODE: _CLUSTER_SCOPED,
             NAMESPACE: _CLUSTER_SCOPED,
             SECRET: KindStatus(Access.NOT_WATCHED),
         }
-        self._skipped: list[str] = []
+        self._skipped = Skipped()
 
     def read(self, file: Path) -> None:
-        for line, value in _objects(file):
-            pending = [value]
+        """Skips the objects that it cannot read. Raises `InputError` if the file is broken."""
+        for line, document in values_in(file):
+            pending, place = [document], f"{file}: line {line}"
             while pending:
+                value = pending.pop()
                 try:
-                    pending += self.add(pending.pop())
+                    pending += self.add(value, place)
                 except ShapeError as error:
-                    self.first_problem = self.first_problem or f"line {line}: {error}"
-                    self._skipped.append(f"{file}: line {line}: skipped, as {error}")
+                    self.first_problem = self.first_problem or f"{place}: {error}"
+                    loss = Loss.PODS if _is_like_pod(value) else Loss.OTHER
+                    self._skipped.add(loss, f"{place}: skipped, as {error}")
 
-    def add(self, value: Any) -> list[Any]:
+    def read_from_folder(self, file: Path) -> None:
+        """Goes on past a broken file, unless pods would be lost with it."""
+        try:
+            self.read(file)
+        except InputError as error:
+            if shows_pods(file):
+                # Without a running pod, its address could be answered with a finished one.
+                raise InputError(f"{error}; it holds pods, so repair or remove it") from None
+            self.first_problem = self.first_problem or str(error)
+            if is_named_for_pods(file):
+                self._skipped.add(Loss.PODS, f"{error}; skipped, though it may have held pods")
+            else:
+                self._skipped.add(Loss.FILE, f"{error}; skipped the rest of the file")
+        else:
+            if is_named_for_pods(file) and not file.stat().st_size:
+                self._skipped.add(Loss.PODS, f"{file}: empty, though it may have held pods")
+
+    def add(self, value: Any, place: str = "") -> list[Any]:
         """Returns the items of a List, which are yet to be added."""
         if not isinstance(value, dict):
             raise ShapeError("is not a mapping")
         api_version, kind = value.get("apiVersion"), value.get("kind")
-        if isinstance(items := value.get("items"), list) and "List" in str(kind or "List"):
+        if (items := items_of(value)) is not None:
             self.recognised |= bool(kind)
-            return [_typed(item, value) for item in reversed(items)]
-        if not (kind and isinstance(kind, str) and api_version and isinstance(api_version, str)):
-            raise ShapeError("has no kind and apiVersion")
-        if (api_version, kind) not in self._decoders:
-            version, name = (each.encode(errors="replace").decode() for each in (api_version, kind))
-            decoder = decoder_for(self._writer.store.rules, version, kind_of(version, name))
-            self._decoders[api_version, kind] = decoder
-        self._add_object(value, self._decoders[api_version, kind])
+            return items[::-1]
+        if "api_version" in value:
+            # Read as it is, such a pod would lose its owners and be named as a bare pod.
+            raise ShapeError("has Python's field names, such as api_version, not the API's")
+        if not (kind and api_version):
+            by_fields = core_kind_by_fields(value)
+            if by_fields and (kind or by_fields) == by_fields and (api_version or "v1") == "v1":
+                api_version, kind = "v1", by_fields
+            else:
+                self._kindless.hold(value, place)
+                self.first_problem = self.first_problem or f"{place}: the object {NO_KIND}"
+                return []
+        if not (isinstance(kind, str) and isinstance(api_version, str)):
+            raise ShapeError(NO_KIND)
+        decoder = self._decoder(api_version, kind)
+        if decoder.kind not in _UNREAD:
+            self._add_message(transcode(value, decoder.message_type), decoder)
+        if decoder.kind == _DEFINITION:
+            self._define(value)
         self.recognised = True
         return []
 
-    def finish(self, now: float, monotonic: float) -> Store:
-        for problem in self._skipped:
-            log.warning("%s", problem)
+    def finish(self, now: float, monotonic: float, *, trust_uids: bool = False) -> Store:
+        """Warns of what was skipped, and fills the store. A watch would have `trust_uids`."""
+        for place, message, owner_type in self._kindless.with_kinds(self._copies.records()):
+            if owner_type is None:
+                self._skipped.add(Loss.OTHER, f"{place}: skipped, as the object {NO_KIND}")
+            elif (decoder := self._decoder(*owner_type)).kind not in _UNREAD:
+                self._add_message(message, decoder)
+        self._skipped.warn()
         writer, arrival = self._writer, Arrival(Window(-inf, now, False), monotonic)
         for kind, status in self._kinds.items():
             writer.set_kind_status(kind, status)
-        for _, record in self._records.values():
+        records = self._copies.records()
+        for record in records if trust_uids else with_own_uids(records):
             writer.put(record, arrival)
         writer.add_gap(Collection(POD), -inf, now)
         writer.set_status(Status(ready=True, is_snapshot=True))
         return writer.store
 
-    def _add_object(self, value: dict[str, Any], decoder: Decoder) -> None:
-        if decoder.kind == SECRET:
-            return
-        message = transcode(value, decoder.message_type)
+    def _decoder(self, api_version: str, kind: str) -> Decoder:
+        if (api_version, kind) not in self._decoders:
+            version, name = (each.encode(errors="replace").decode() for each in (api_version, kind))
+            decoder = decoder_for(self._writer.store.rules, version, kind_of(version, name))
+            self._decoders[api_version, kind] = decoder
+        return self._decoders[api_version, kind]
+
+    def _add_message(self, message: Wire, decoder: Decoder) -> None:
         meta = message.metadata
         if not meta.name:
             raise ShapeError("has no name")
-        # A manifest that was written by hand has no UID.
-        meta.uid = meta.uid or f"no-uid-{len(self._records)}"
         record = decoder.decode(message.SerializeToString(deterministic=True))
-        # Files may overlap, and the newest copy of an object is the true one.
-        version = int(decoder.version[:30]) if decoder.version.isdecimal() else 0
-        if version >= self._records.get(record.uid, (0,))[0]:
-            self._records[record.uid] = (version, record)
-        if decoder.kind == _DEFINITION:
-            self._define(value)
-        elif not meta.namespace and decoder.kind != POD:
+        self._copies.add(record, meta.creation_timestamp.seconds, decoder.version)
+        if not meta.namespace and decoder.kind != POD:
             self._kinds.setdefault(decoder.kind, _CLUSTER_SCOPED)
 
     def _define(self, definition: dict[str, Any]) -> None:
@@ -154,25 +180,5 @@ class SnapshotLoader:
             raise ShapeError("lacks its group, names or scope", "spec") from None
 
 
-def _objects(file: Path) -> Iterator[tuple[int, Any]]:
-    # The items of a PodList have no kind, and the list's own may come after them.
-    untyped: list[tuple[int, bytes]] = []
-    for value, line, is_item in read_documents(file):
-        if is_item and isinstance(value, dict) and not value.keys() >= {"kind", "apiVersion"}:
-            try:
-                untyped.append((line, msgspec.json.encode(value)))
-                continue
-            except (UnicodeEncodeError, RecursionError):
-                pass
-        if not is_item:
-            yield from ((at, _typed(msgspec.json.decode(item), value)) for at, item in untyped)
-            untyped.clear()
-        if value is not None:
-            yield line, value
-
-
-def _typed(item: Any, parent: dict[str, Any]) -> Any:
-    if not isinstance(item, dict):
-        return item
-    kind = str(parent.get("kind") or "").removesuffix("List")
-    return {"apiVersion": parent.get("apiVersion"), "kind": kind} | item
+def _is_like_pod(value: Any) -> bool:
+    return isinstance(value, dict) and "Pod" in (value.get("kind"), core_kind_by_fields(value))

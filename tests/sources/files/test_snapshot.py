@@ -45,6 +45,7 @@ FORMS = {
     "merge keys": YAML.replace(
         "    namespace: shop\n", "    <<: &n {namespace: shop}\n", 1
     ).replace("    namespace: shop\n", "    <<: *n\n"),
+    "empty lists": f"{YAML}---\napiVersion: v1\nitems: null\nkind: NodeList\n",
     "a marker before JSON": f"---\n{JSON}",
 }
 
@@ -96,6 +97,24 @@ def test_what_kubectl_really_writes(plane, namespace, tmp_path):
             "ReplicaSet",
             "Deployment",
         ]
+
+
+@pytest.mark.parametrize("output", ["json", "yaml"])
+def test_what_cluster_info_dump_really_writes(output, plane, tmp_path, caplog):
+    # The pods are on no node, so the API server asks no kubelet for their logs.
+    addresses = {f"dump-{output}-1": "10.0.0.2", f"dump-{output}-2": IP}
+    for namespace, address in addresses.items():
+        plane.api.ensure_namespace(namespace)
+        plane.api.apply(deployment("web", namespace=namespace, ip=address, node=""))
+    command = [require("kubectl"), f"--kubeconfig={plane.kubeconfig()}", f"--cache-dir={tmp_path}"]
+    command += ["cluster-info", "dump", f"--namespaces={','.join(addresses)}", "-o", output]
+    (tmp_path / "dump").write_bytes(subprocess.check_output(command))
+    subprocess.check_output([*command, f"--output-directory={tmp_path / 'folder'}"])
+    assert "==== END logs" in (tmp_path / "dump").read_text()
+    for name in ("dump", "folder"):
+        chain = answer_from(tmp_path / name).chain
+        assert [link.kind for link in chain if link.uid] == ["ReplicaSet", "Deployment"]
+    assert not caplog.messages
 
 
 def test_an_odd_object_is_named_and_costs_no_other(tmp_path, expected, caplog):
