@@ -156,6 +156,11 @@ class Store:
         """Whether we missed no event around that time: of one namespace's pods, or of anything."""
         return self._tables.coverage.around(time, namespace)
 
+    @property
+    def watched_since(self) -> float:
+        """When we began to follow the cluster's events."""
+        return self._tables.coverage.began
+
     def gaps(self) -> list[Stretch]:
         """The stretches in which we may have missed events, in order."""
         return self._tables.coverage.gaps()

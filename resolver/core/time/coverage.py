@@ -57,9 +57,13 @@ class Coverage:
         self._behind: dict[Collection, float] = {}
         self._earliest_behind = inf
         self._forgotten_until = -inf
+        self.began = -inf
+        """When the first lists ended, whatever has been missed or dropped since."""
 
     def add_gap(self, collection: Collection, start: float, end: float) -> None:
         """Objects may have come and gone unseen in this stretch."""
+        if start == -inf:
+            self.began = max(self.began, end)
         if start < end:
             self._gaps.add(start, end)
             if collection.kind == POD:

@@ -40,8 +40,10 @@ def holder_during(
         return Holder(answers[0], answers[0].since, answers[0].until)
     outside = all(answer.miss is Miss.NO_HOLDER for answer in answers)
     if outside:
-        observed_since = max(store.coverage(first).since for store in resolver.synced(cluster))
-        start = max(first - SENDER_SKEW, observed_since)
+        # The records may be from a pod that we missed in a gap, or have dropped, so such time
+        # counts too. Time before we started does not, as it would cost new pods their names.
+        watched_since = max(store.watched_since for store in resolver.synced(cluster))
+        start = max(first - SENDER_SKEW, watched_since)
         end = min(last + SENDER_SKEW, now + MAX_CLOCK_SKEW)
         answers = _answers(resolver, key, cluster, (start, end), now)
     # Only time in which nobody held the key can be put down to skew, and only at the two ends.
@@ -55,8 +57,8 @@ def holder_during(
     since, until = held[0].since, held[-1].until
     if first < since - SENDER_SKEW or last > until + (SENDER_SKEW if outside else MAX_OVERRUN):
         return Holder(_NOBODY._replace(miss=Miss.NO_HOLDER))
-    store = resolver.stores[held[-1].cluster]
-    if last >= until and store.first_starting_pod(pod.placement.node) <= last:
+    starting = resolver.stores[held[-1].cluster].first_starting_pod(pod.placement.node)
+    if key != pod.key and last >= until and starting <= last + SENDER_SKEW:
         # That pod may already be using the address, and has not reported it yet.
         return Holder(_NOBODY._replace(miss=Miss.NO_HOLDER))
     return Holder(held[-1], outside=outside)

@@ -8,7 +8,7 @@ from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.resolver import Resolver
-from resolver.protocols.otlp.holders import holder_during
+from resolver.protocols.otlp.holders import SENDER_SKEW, holder_during
 from resolver.protocols.otlp.times import TimeRange
 from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner, may_improve
 
@@ -53,12 +53,23 @@ class Match(NamedTuple):
         return self.result not in ("unknown", "contradicted", "unnamed")
 
 
+class Occasion(NamedTuple):
+    """The circumstances in which a key is waited for. A key gets one wait for each occasion."""
+
+    last_holder: str = ""
+    may_be_its_own: bool = False
+    """The records may be the last holder's."""
+    doublings: int = 0
+    """How often the time since that holder ended has doubled."""
+    starting: float = inf
+    """When the oldest pod on its node that has yet to report an address was created."""
+
+
 class Awaited(NamedTuple):
     """A lookup whose answer may soon be better."""
 
     lookup: Lookup
-    occasion: tuple[str, bool] = ("", False)
-    """The key's last holder, and whether the records may be its own. Each occasion gets a wait."""
+    occasion: Occasion = Occasion()
 
 
 class Search:
@@ -146,7 +157,13 @@ class Search:
         return self._checked(result, answer)
 
     def _await_holder(self, key: str, present: Answer, answer: Answer) -> None:
-        occasion = (present.pod.uid if present.pod else "", answer.pod is not None)
+        occasion = Occasion()
+        if pod := present.pod:
+            # A pod that was deleted by force can go on sending for a while. That must not use
+            # up the wait of the next holder, and nothing that a sender writes may earn it more.
+            doublings = int(max(self._now - present.stopped, 0) / SENDER_SKEW).bit_length()
+            starting = self._resolver.stores[present.cluster].first_starting_pod(pod.placement.node)
+            occasion = Occasion(pod.uid, answer.pod is not None, doublings, starting)
         if may_improve(present):
             self.awaited = [Awaited(Lookup(key, None, self._cluster), occasion)]
         elif answer.miss is Miss.NOT_OBSERVED and not present.key_stale:

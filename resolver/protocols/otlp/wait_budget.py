@@ -5,7 +5,7 @@ from collections.abc import Collection
 from cachetools import TTLCache
 
 from resolver.protocols.backend import Backend
-from resolver.protocols.otlp.matching import Awaited, is_awaited
+from resolver.protocols.otlp.matching import Awaited, Occasion, is_awaited
 
 MAX_REMEMBERED = 20_000
 REMEMBER_FOR = 600.0
@@ -15,12 +15,12 @@ BURST = 10
 SHARE = 0.05
 """After those, the share of the time that such waits may take."""
 
-_Turn = tuple[str, str, tuple[str, bool]]
+_Turn = tuple[str, str, Occasion]
 """A cluster, a key and an occasion. All lookups that have these in common share one wait."""
 
 
 class WaitBudget:
-    """Gives each key one wait, and limits the time that is spent on waits which find no pod."""
+    """Gives each key one wait for each occasion, and limits the time spent on waits in vain."""
 
     def __init__(self, backend: Backend, wait: float) -> None:
         self._resolver = backend.resolver

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from itertools import pairwise
 
 from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
@@ -35,6 +36,31 @@ def traces(*resources, name="work"):
         for key, value in resource.items() if isinstance(resource, dict) else resource:
             batch.resource.attributes.add(key=key, value=any_value(value))
         batch.scope_spans.add().spans.add(name=name, trace_id=bytes(range(16)), span_id=b"12345678")
+    return request
+
+
+def timed(signal, *resources):
+    """Each resource is a dict, followed by the times of its records in seconds, or 0 for none.
+
+    Over traces, each two times in a row are one span's start and end.
+    """
+    request = REQUESTS[signal]()
+    for resource, *seconds in resources:
+        batch, times = batches(request).add(), [round(each * 1e9) for each in seconds]
+        for key, value in resource.items():
+            batch.resource.attributes.add(key=key, value=any_value(value))
+        if signal == "traces":
+            spans = batch.scope_spans.add().spans
+            for start, end in list(pairwise(times)) or [times * 2]:
+                spans.add(start_time_unix_nano=start, end_time_unix_nano=end)
+        elif signal == "metrics":
+            points = batch.scope_metrics.add().metrics.add(name="metric").gauge.data_points
+            for time in times:
+                points.add(time_unix_nano=time)
+        else:
+            records = batch.scope_logs.add().log_records
+            for time in times:
+                records.add(time_unix_nano=time)
     return request
 
 
