@@ -36,6 +36,13 @@ static_resources:
               omit_empty_values: true
               text_format_source:
                 inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.workload.namespace)%"
+          - object_key: source.stale
+            factory_key: envoy.string
+            skip_if_empty: true
+            format_string:
+              omit_empty_values: true
+              text_format_source:
+                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.stale)%"
           - object_key: destination.workload.name
             factory_key: envoy.string
             skip_if_empty: true
@@ -43,6 +50,13 @@ static_resources:
               omit_empty_values: true
               text_format_source:
                 inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.workload.name)%"
+          - object_key: destination.stale
+            factory_key: envoy.string
+            skip_if_empty: true
+            format_string:
+              omit_empty_values: true
+              text_format_source:
+                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.stale)%"
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -60,7 +74,9 @@ static_resources:
                   status: "%RESPONSE_CODE%"
                   source: "%FILTER_STATE(source.workload.name:PLAIN)%"
                   source_namespace: "%FILTER_STATE(source.workload.namespace:PLAIN)%"
+                  source_stale: "%FILTER_STATE(source.stale:PLAIN)%"
                   destination: "%FILTER_STATE(destination.workload.name:PLAIN)%"
+                  destination_stale: "%FILTER_STATE(destination.stale:PLAIN)%"
           - name: stats
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -74,8 +90,12 @@ static_resources:
                     value_format: "%FILTER_STATE(source.workload.name:PLAIN)%"
                   - name: source_namespace
                     value_format: "%FILTER_STATE(source.workload.namespace:PLAIN)%"
+                  - name: source_stale
+                    value_format: "%FILTER_STATE(source.stale:PLAIN)%"
                   - name: destination_workload
                     value_format: "%FILTER_STATE(destination.workload.name:PLAIN)%"
+                  - name: destination_stale
+                    value_format: "%FILTER_STATE(destination.stale:PLAIN)%"
           route_config:
             virtual_hosts:
             - name: all

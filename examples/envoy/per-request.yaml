@@ -35,7 +35,9 @@ static_resources:
                   status: "%RESPONSE_CODE%"
                   source: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.name)%"
                   source_namespace: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.namespace)%"
+                  source_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.stale)%"
                   destination: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.workload.name)%"
+                  destination_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.stale)%"
           - name: stats
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -49,8 +51,12 @@ static_resources:
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.name)%"
                   - name: source_namespace
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.namespace)%"
+                  - name: source_stale
+                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.stale)%"
                   - name: destination_workload
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.workload.name)%"
+                  - name: destination_stale
+                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.stale)%"
           route_config:
             virtual_hosts:
             - name: all

@@ -43,10 +43,13 @@ static_resources:
                   status: "%RESPONSE_CODE%"
                   source: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.name)%"
                   source_namespace: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.namespace)%"
+                  source_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.stale)%"
                   destination: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:destination.workload.name)%"
+                  destination_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:destination.stale)%"
                   upstream: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.workload.name)%"
                   upstream_pod: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.name)%"
                   upstream_container: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.container.name)%"
+                  upstream_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.stale)%"
           - name: stats
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -60,8 +63,12 @@ static_resources:
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.name)%"
                   - name: source_namespace
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.namespace)%"
+                  - name: source_stale
+                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.stale)%"
                   - name: destination_workload
                     value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.workload.name)%"
+                  - name: destination_stale
+                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.stale)%"
           route_config:
             virtual_hosts:
             - name: all

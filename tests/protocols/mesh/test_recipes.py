@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import pytest
@@ -15,6 +16,7 @@ from testbed.envoy import (
     BACKEND,
     EXAMPLES,
     FRONTEND,
+    GATEWAY,
     RECIPES,
     STRANGER,
     example,
@@ -24,6 +26,7 @@ from testbed.envoy import (
 )
 from testbed.fault_proxy import FaultProxy
 from testbed.loopback_tls import LoopbackTls
+from testbed.objects import pod
 from testbed.server import Server
 from testbed.waiting import eventually
 
@@ -147,6 +150,25 @@ def test_traffic_flows_before_the_first_sync(proxy, plane):
                     with proxy(recipe, edit, unsynced.port) as envoy:
                         assert envoy.get() == UNNAMED
             assert unsynced.http("/readyz")[0] == 503
+
+
+def test_names_from_a_stale_cluster_are_marked(proxy, plane, namespace):
+    addresses = {"frontend": FRONTEND, "gateway": GATEWAY, "checkout": BACKEND}
+    plane.api.apply([pod(name, namespace=namespace, ip=ip) for name, ip in addresses.items()])
+    with FaultProxy(plane) as api:
+        source = ("--kubeconfig", plane.kubeconfig(server=api.url), "--namespace", namespace)
+        with Server(*source, "--stale-after", "1s") as cut_off:
+            api.inject(drop=True)
+            api.cut()
+            eventually(lambda: cut_off.resolve(FRONTEND).stale)
+            for recipe in RECIPES:
+                ends = ["source", "destination", *(["upstream"] if recipe == "upstream" else [])]
+                with proxy(recipe, resolver_port=cut_off.port) as envoy:
+                    line = envoy.get()
+                    assert [line[end] for end in ends] == list(addresses)[: len(ends)]
+                    assert {line[f"{end}_stale"] for end in ends} == {"true"}
+                    labels = {"source_stale": "true", "destination_stale": "true"}
+                    eventually(partial(envoy.metric, "envoy_workload_requests_total", **labels))
 
 
 class Recorder(grpc.GenericRpcHandler):
