@@ -1,17 +1,22 @@
 """An export request in JSON, of which all but the resources stays the text that came."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import Any
 
-from msgspec import DecodeError, Raw
+from msgspec import Raw
 from msgspec.json import Decoder, encode
 
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.json_parts import Value, items, open_document, take, text_of
 from resolver.protocols.otlp.json_text import ANY, Text, decode
-from resolver.protocols.otlp.json_times import read_range
+from resolver.protocols.otlp.json_times import read_range, read_whole_range
+from resolver.protocols.otlp.json_usual import (
+    UsualBatch,
+    edit_usual,
+    edited_attributes,
+    usual_batches,
+)
 from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Edit, admit_resources, gather
@@ -20,7 +25,6 @@ from resolver.protocols.otlp.status import malformed
 from resolver.protocols.otlp.times import TimeRange
 
 _STRING_KEYS = ("stringValue", "string_value")
-_LISTS = Decoder(dict[str, list[Raw]])
 _ARRAY = Decoder(list[Raw])
 _NULL = Raw(b"null")
 
@@ -28,8 +32,11 @@ _NULL = Raw(b"null")
 class JsonRequest:
     """A `Request` whose resources are their lists of attributes, as JSON text."""
 
-    def __init__(self, signal: Signal, pacer: ExportPacer) -> None:
+    def __init__(self, signal: Signal, raw: bytes, pacer: ExportPacer) -> None:
         self.resources: list[bytes] = []
+        self._raw = raw
+        self._usual: list[UsualBatch] = []
+        """The batches of a request of the usual form. Any other request has `_batches`."""
         self._signal = signal
         self._pacer = pacer
         self._batches: list[Value] = []
@@ -41,7 +48,12 @@ class JsonRequest:
     async def parse(
         cls, signal: Signal, raw: bytes, pacer: ExportPacer, memory: Reservation
     ) -> "JsonRequest":
-        request = cls(signal, pacer)
+        request = cls(signal, raw, pacer)
+        if usual := usual_batches(signal, raw):
+            admit_resources(0, len(usual), memory)
+            request._usual = usual
+            request.resources = [_listed(batch.resource.attributes) for batch in usual]
+            return request
         await request._find_batches(await open_document(raw, pacer), memory)
         for batch in request._batches:
             await pacer.pause()
@@ -50,10 +62,6 @@ class JsonRequest:
 
     async def _find_batches(self, document: Value, memory: Reservation) -> None:
         keys = self._signal.batch_keys
-        if usual := _usual_batches(document, keys[0]):
-            admit_resources(0, len(usual), memory)
-            self._batches += usual
-            return
         await self._pacer.pause()
         lists, self._unknown_members = await take(document, keys, "the request", self._pacer)
         for key, listed in lists.items():
@@ -68,27 +76,31 @@ class JsonRequest:
         taken, batch_rest = await take(batch, ("resource",), self._signal.batch_keys[0], pacer)
         resource = taken.get("resource", _NULL)
         taken, resource_rest = await take(resource, ("attributes",), "resource", pacer)
-        attributes = bytes(text_of(taken.get("attributes", _NULL)))
-        self.resources.append(b"[]" if attributes == b"null" else attributes)
+        self.resources.append(_listed(text_of(taken.get("attributes", _NULL))))
         self._rests.append((resource_rest, batch_rest))
 
     async def time_range(self, arrival: float) -> TimeRange:
+        if self._usual:
+            await self._pacer.pause()
+            return read_whole_range(self._signal, self._raw, arrival)
         return await read_range(self._signal, self._batches, arrival, self._pacer)
 
     async def time_ranges(self, arrival: float) -> list[TimeRange]:
         signal, pacer = self._signal, self._pacer
-        return [await read_range(signal, [batch], arrival, pacer) for batch in self._batches]
+        batches = (Raw(encode(batch)) for batch in self._usual) if self._usual else self._batches
+        return [await read_range(signal, [batch], arrival, pacer) for batch in batches]
 
     async def edited(self, edits: Sequence[Edit]) -> bytes:
+        if self._usual:
+            return await edit_usual(self._signal, self._usual, self.resources, edits, self._pacer)
         pieces: list[Text] = [b'{"%b":[' % self._signal.batch_keys[0].encode()]
         comma = b""
         for batch, (resource_rest, batch_rest), sent, edit in zip(
             self._batches, self._rests, self.resources, edits, strict=True
         ):
-            if (added := edit.own + edit.shared) and batch != _NULL:
-                kept = (edit.kept or sent)[1:-1].strip()
-                attributes = kept + added if kept else added[1:]
-                start = b'%b{"resource":{"attributes":[%b]%b}' % (comma, attributes, resource_rest)
+            if (edit.own or edit.shared) and batch != _NULL:
+                attributes = edited_attributes(sent, edit)
+                start = b'%b{"resource":{"attributes":%b%b}' % (comma, attributes, resource_rest)
                 pieces += start, batch_rest, b"}"
             else:
                 pieces += comma, text_of(batch)
@@ -114,13 +126,9 @@ class JsonRequest:
         return b"," + encode(listed)[1:-1] if listed else b""
 
 
-def _usual_batches(document: Value, key: str) -> list[Raw] | None:
-    """Saves a pass over a small request that has nothing but its list of batches."""
-    if isinstance(document, Raw):
-        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
-            lists = _LISTS.decode(document)
-            return lists.get(key) if len(lists) == 1 else None
-    return None
+def _listed(attributes: Text) -> bytes:
+    text = bytes(attributes)
+    return b"[]" if text == b"null" else text
 
 
 def _object(value: object, name: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Collectors also take keys that are spelled as in the protos, so both spellings a
 """
 
 from collections.abc import Iterable, Iterator
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Raw, Struct
@@ -109,16 +110,29 @@ class _LogBatch(Struct, gc=False):
         ]
 
 
+_BATCHES: dict[str, Any] = {"traces": _SpanBatch, "metrics": _MetricBatch, "logs": _LogBatch}
 # OTLP writes times as strings, which a decoder takes for numbers only if it is not strict.
-_DECODERS: dict[str, Decoder[Any]] = {
-    "traces": Decoder(_SpanBatch | None, strict=False),
-    "metrics": Decoder(_MetricBatch | None, strict=False),
-    "logs": Decoder(_LogBatch | None, strict=False),
+_DECODERS = {name: Decoder(batch | None, strict=False) for name, batch in _BATCHES.items()}
+_WHOLE_DECODERS = {
+    name: Decoder(GenericAlias(dict, (str, GenericAlias(list, batch))), strict=False)
+    for name, batch in _BATCHES.items()
 }
 _MEMBERS = Decoder(dict[str, Raw])
 _RECORD_LISTS = {key for each in (_SpanScope, _Data, _LogScope) for key in each.__struct_fields__}
 _TIME_KEYS = {key for each in (_Span, _Point, _Log) for key in each.__struct_fields__}
 _MAX_KEPT_TIMES = 4096
+
+
+def read_whole_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
+    """Returns a range that holds `arrival` and the times of a small request with one list."""
+    try:
+        (batches,) = decode(_WHOLE_DECODERS[signal.name], request, "the request").values()
+    except ExportError:
+        return ANY_TIME
+    times: list[float] = []
+    for batch in batches:
+        times += batch.times()
+    return covering([range_of(times, arrival), (arrival, arrival)])
 
 
 async def read_range(

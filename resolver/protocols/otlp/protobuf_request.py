@@ -11,7 +11,7 @@ from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_parts import LargeField, split
-from resolver.protocols.otlp.protobuf_times import read_large_range, read_range
+from resolver.protocols.otlp.protobuf_times import read_large_range, read_range, read_wide_range
 from resolver.protocols.otlp.requests import (
     MAX_ATTRIBUTES,
     UNREAD,
@@ -139,7 +139,7 @@ class ProtobufRequest:
             if isinstance(part, _LargeBatch):
                 ranges.append(await self._large_range(part, arrival))
             elif part.count:
-                ranges.append(read_range(self._signal, bytes(part.raw), arrival))
+                ranges.append(read_wide_range(self._signal, bytes(part.raw), arrival))
             await self._pacer.pause()
         return covering(ranges or [(arrival, arrival)])
 

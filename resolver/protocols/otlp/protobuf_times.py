@@ -18,10 +18,52 @@ _VIEWS: dict[str, Any] = {
     "metrics": wire.PointTimes,
     "logs": wire.LogTimes,
 }
+# An encoded time is a tag of one byte, and then the number's eight bytes with the lowest first.
+_TIME_BYTES = 9
+_MIN_TIMES_TO_ROUND = 100
+_ROUNDED_BITS = 32
+_EVERY_BYTE = bytes(range(256))
+
+
+def read_wide_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
+    """Returns a range that holds `arrival` and that of `read_range`, in under half the time."""
+    try:
+        scope = _VIEWS[signal.name].FromString(request).batches.scope
+    except DecodeError:
+        return ANY_TIME
+    parents = (
+        [data for _, data in scope.metric.ListFields()] if signal.name == "metrics" else [scope]
+    )
+    bounds = [time for parent in parents for time in _bounds(parent.records)]
+    first, last = range_of(bounds, arrival)
+    return min(first, arrival), max(last, arrival)
+
+
+def _bounds(records: Any) -> list[int]:
+    """Returns the times of merged records, or as a rule just two numbers that enclose them.
+
+    Making an integer of each time would take longer than parsing the request. Times that lie
+    within minutes of each other differ in only one byte, once they are rounded to 4.3 seconds.
+    """
+    records.DiscardUnknownFields()
+    encoded = records.SerializeToString()
+    count = len(encoded) // _TIME_BYTES
+    if count >= _MIN_TIMES_TO_ROUND:
+        deciding, *higher = (encoded[place::_TIME_BYTES] for place in (5, 6, 7, 8))
+        shared = int.from_bytes(encoded[6:_TIME_BYTES], "little") << 8
+        if shared and all(column == column[:1] * count for column in higher):
+            absent = _EVERY_BYTE.translate(None, delete=deciding)
+            present = _EVERY_BYTE.translate(None, delete=absent)
+            first, last = shared + present[0], shared + present[-1] + 1
+            return [first << _ROUNDED_BITS, last << _ROUNDED_BITS]
+    times: list[int] = []
+    for _, listed in records.ListFields():
+        times += listed[:]
+    return times
 
 
 def read_range(signal: Signal, request: bytes, arrival: float) -> TimeRange:
-    """Returns one range for all the resources of a small request."""
+    """Returns the exact range of all the resources of a small request."""
     try:
         times, counts = _READERS[signal.name](request)
     except DecodeError:

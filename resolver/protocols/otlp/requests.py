@@ -56,14 +56,17 @@ class Request(Protocol):
         """Enlarges `memory` for the resources that it finds."""
 
     async def time_range(self, arrival: float) -> TimeRange:
-        """When the records were made: spans' starts and ends, and points' and logs' times.
+        """A range that holds all of `time_ranges`, at a fraction of their cost.
+
+        It may also hold `arrival` and logs' observed times, and be 4.3 s wider at each end.
+        """
+
+    async def time_ranges(self, arrival: float) -> list[TimeRange]:
+        """When each resource's records were made: spans' starts and ends, points' and logs' times.
 
         A log without a time has its observed time. A missing time counts as `arrival`, and so does
         a resource without records. Records that cannot be read give `ANY_TIME`, and no error.
         """
-
-    async def time_ranges(self, arrival: float) -> list[TimeRange]:
-        """The same for each resource, at several times the cost."""
 
     async def edited(self, edits: Sequence[Edit]) -> bytes:
         """The request, after one edit for each resource. No other method may follow it."""

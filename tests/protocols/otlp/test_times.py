@@ -93,13 +93,37 @@ def test_ranges_agree_with_opentelemetry_proto(signal):
     for seed in range(120):
         request = random_request(signal, random.Random(seed))
         times = [times_in(signal, batch) or [0] for batch in batches(request)]
-        expected = (
-            expected_range([t for each in times for t in each]),
-            [*map(expected_range, times)],
-        )
-        assert read(ProtobufRequest, signal, request.SerializeToString()) == expected, seed
-        assert read(JsonRequest, signal, to_json(request)) == expected, seed
-        assert read(JsonRequest, signal, respelled(to_json(request))) == expected, seed
+        expected = [*map(expected_range, times)]
+        for encoding, raw in (
+            (ProtobufRequest, request.SerializeToString()),
+            (JsonRequest, to_json(request)),
+            (JsonRequest, respelled(to_json(request))),
+        ):
+            (first, last), ranges = read(encoding, signal, raw)
+            assert ranges == expected, seed
+            assert all(first <= start and end <= last for start, end in ranges), seed
+
+
+@pytest.mark.parametrize("signal", REQUESTS)
+def test_the_range_of_many_records_is_never_too_narrow_and_at_most_seconds_too_wide(signal):
+    for seed in range(40):
+        rng, request = random.Random(seed), REQUESTS[signal]()
+        batch = batches(request).add()
+        scope = getattr(batch, batch.DESCRIPTOR.fields[1].name).add()
+        points = scope.metrics.add().sum.data_points if signal == "metrics" else None
+        base = int(ARRIVAL * 1e9) + rng.randrange(-(10**12), 10**12)
+        spread = rng.choice([1, 10**9, 10**11, 10**13])
+        times = [base + rng.randrange(spread) for _ in range(120)]
+        times[rng.randrange(120)] = rng.choice([base, base, 1, base + 2**40, base - 2**48])
+        for time in times:
+            if signal == "traces":
+                scope.spans.add(start_time_unix_nano=times[0], end_time_unix_nano=time, name="a")
+            else:
+                (scope.log_records if points is None else points).add(time_unix_nano=time, flags=1)
+        (first, last), _ = read(ProtobufRequest, signal, request.SerializeToString())
+        start, end = expected_range(times)
+        assert min(start, ARRIVAL) - 4.3 <= first <= start, seed
+        assert end <= last <= max(end, ARRIVAL) + 4.3, seed
 
 
 @pytest.mark.parametrize("signal", REQUESTS)
@@ -111,7 +135,7 @@ def test_unreadable_protobuf_records_may_be_of_any_time(signal):
 def test_a_time_that_is_written_as_zero_is_missing():
     zero, observed = b"\x09" + bytes(8), b"\x59" + (10**9).to_bytes(8, "little")
     raw = delimited(1, delimited(2, delimited(2, zero + observed)))
-    assert read(ProtobufRequest, "logs", raw)[0] == (1, 1)
+    assert read(ProtobufRequest, "logs", raw)[1] == [(1, 1)]
 
 
 @pytest.mark.parametrize("time", ["soon", "NaN", -1, [], "1e400"])
