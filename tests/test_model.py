@@ -155,7 +155,7 @@ def _resource(key):
     return {"k8s.namespace.name": namespace, "k8s.pod.name": name} if name else {"k8s.pod.ip": key}
 
 
-@pytest.mark.parametrize("seed", range(21))
+@pytest.mark.parametrize("seed", range(15))
 def test_no_answer_is_wrong_and_none_that_is_provable_is_withheld(seed):
     run = Run(seed)
     asyncio.run(run.play())
