@@ -6,7 +6,8 @@ from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_BETWEEN_DOCUMENTS = re.compile(r"(?:\s|\ufeff|---|\.\.\.|#[^\n]*)*")
+# It is possessive, as a pattern that may backtrack keeps state for each character that it passes.
+_BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|\ufeff|---|\.\.\.|#[^\n]*)*+")
 _decode = json.JSONDecoder().raw_decode
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 _SUFFIXES = (".json", ".yaml", ".yml")
 # sos names a file after the command that wrote it, with underscores for spaces and no suffix.
 _COMMAND_OUTPUT = re.compile(r"_get_(.*_)?-o_?(json|yaml)(_|$)")
-_POD_TEXT = re.compile(rb"""kind"?: *"?PodList\b|[\s"]podIP"?: *["']?[0-9a-f*]+[.:A-Z]""")
+_POD_LIST = re.compile(rb"""kind"?: *"?PodList\b""")
+# The value is an address, or the stars that a redactor put in its place.
+_ADDRESS_FIELD = re.compile(rb"""[\s"](podIP|hostIP)"?: *["']?(?:[0-9a-f]+[.:]|\*)""")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -27,9 +29,12 @@ def is_named_for_pods(file: Path) -> bool:
 
 
 def shows_pods(file: Path) -> bool:
-    """Whether a file that cannot be parsed has a list of pods, or a pod's address, in its text."""
+    """Whether a file that cannot be parsed has a list of pods, or a pod's status, in its text."""
     try:
         # Without its zero bytes, UTF-16 reads as ASCII does.
-        return _POD_TEXT.search(file.read_bytes().replace(b"\0", b"")) is not None
+        text = file.read_bytes().replace(b"\0", b"")
     except OSError:
         return False
+    # Custom resources often repeat one of a pod's two addresses, and seldom both.
+    has_status = set(_ADDRESS_FIELD.findall(text)) == {b"podIP", b"hostIP"}
+    return has_status or _POD_LIST.search(text) is not None

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 # A log need not end with a newline, so only a block's start is sure to begin a line.
 _MARKER = re.compile(r"==== (START|END) logs for (container \S{1,253} of pod \S{1,317}) ====")
 _LONGEST_MARKER = 1024
+# Older versions of kubectl end a dump with this line.
+_LAST_LINE = re.compile(r"(?<=\n)Cluster info dumped to standard output\s*\Z")
 
 
 def without_log_blocks(pieces: Iterable[str]) -> Iterator[str]:
@@ -52,4 +54,4 @@ def _split_at_markers(pieces: Iterable[str]) -> Iterator[tuple[str, re.Match[str
         safe = max(position, len(text) - _LONGEST_MARKER)
         yield text[position:safe], None
         held = text[safe:]
-    yield held, None
+    yield _LAST_LINE.sub("", held), None

@@ -57,7 +57,7 @@ def test_each_tool_s_folder_is_read_without_a_warning(layout, tmp_path, caplog):
 def test_unrelated_files_cost_a_few_lines_that_hide_no_pod(tmp_path, caplog):
     files = LAYOUTS["troubleshoot.sh"] | {
         "groups.json": [{"name": f"group-{number}"} for number in range(138)],
-        "redacted.yaml": "- kind: Widget\n  address: ***HIDDEN***:9000\n",
+        "redacted.yaml": "- kind: Widget\n  podIP: ***HIDDEN***:9000\n",
         "z.json": pod("odd", started="soon"),
     }
     assert chains(write_files(tmp_path, files), IP) == [CHAIN]

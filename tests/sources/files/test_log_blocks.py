@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -41,6 +42,24 @@ def test_no_log_is_read_and_every_object_is(log, form, encoding, newline, tmp_pa
 def test_a_log_may_hold_bytes_that_are_not_text(tmp_path):
     (tmp_path / "dump").write_bytes(dump("BYTES").encode().replace(b"BYTES", b"\xff\xe9\xf0"))
     assert chains(tmp_path / "dump", "10.0.0.1")[0][-1] == "Deployment/web"
+
+
+def test_the_last_line_of_an_older_kubectl_is_not_an_error(tmp_path):
+    last = (START + END).replace("web", "db") + "Cluster info dumped to standard output\n"
+    (tmp_path / "dump").write_text(dump("") + last)
+    assert chains(tmp_path / "dump", "10.0.0.1")[0][-1] == "Deployment/web"
+
+
+def test_logs_are_not_held_in_memory(tmp_path):
+    path = tmp_path / "dump"
+    path.write_text(dump(f"{'x' * 99}\n" * 300_000))
+    tracemalloc.start()
+    try:
+        assert chains(path, "10.0.0.1")[0][-1] == "Deployment/web"
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 2
 
 
 def test_pieces_may_end_anywhere_and_lines_keep_their_numbers():
