@@ -125,13 +125,12 @@ def test_a_clock_that_is_a_little_off_costs_no_name(scene, key):
 
 
 @each_reusable_key
-@pytest.mark.parametrize("retention", [600, 1])
-def test_skew_names_nobody_between_two_close_holders(scene_with, key, retention):
-    """That holds even once the first has left the history."""
-    scene = scene_with(retention=retention)
+@pytest.mark.parametrize("max_history", [1000, 0])
+def test_skew_names_nobody_between_two_close_holders(scene_with, key, max_history):
+    """That holds even once the first has been evicted."""
+    scene = scene_with(max_history=max_history)
     ended = scene.delete(OLD)
     scene.clock.advance(2)
-    scene.store.expire()
     scene.start(NEW)
     assert scene.named(key, ended + 1.5) is None
 
