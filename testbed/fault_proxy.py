@@ -169,7 +169,8 @@ class FaultProxy:
         limit = fault.stall_after if fault.cut_after is None else fault.cut_after
         await _break_at_limit(request, fault)
         async for chunk in chunks:
-            allowed = chunk if limit is None else chunk[: limit - request.bytes_sent]
+            body = fault.rewrite(chunk) if fault.rewrite else chunk
+            allowed = body if limit is None else body[: limit - request.bytes_sent]
             size = fault.piece_size or max(len(allowed), 1)
             for start in range(0, len(allowed), size):
                 await self._wait_while_held(request)

@@ -91,6 +91,7 @@ class Fault:
     accept: str | Callable[[str], str] | None = None
     query: Mapping[str, str | None] = field(default_factory=dict)  # None removes a parameter.
     reply: Reply | None = None
+    rewrite: Callable[[bytes], bytes] | None = None  # Changes each chunk of the body.
     drop: bool = False  # Close the connection without a reply.
     cut_after: int | None = None  # Close the connection in mid-reply.
     stall_after: int | None = None  # Go silent, and leave the connection open.

@@ -7,6 +7,7 @@ import threading
 import uvloop
 
 from resolver.core.resolver import Resolver
+from resolver.core.time.history import DEFAULT_RETENTION
 from resolver.protocols.backend import Backend
 from resolver.runtime.clock import Clock
 from resolver.runtime.waiting import Lookup
@@ -14,6 +15,7 @@ from resolver.sources.kube.credentials import Credentials
 from resolver.sources.kube.fleet import Fleet
 from resolver.sources.kube.targets import Targets
 from resolver.sources.kube.timing import Timing
+from resolver.v1 import resolver_pb2 as pb
 from testbed.objects import RULES
 from testbed.server import workload_of
 from testbed.stores import as_message
@@ -34,12 +36,19 @@ QUICK = Timing(
 
 class Watching:
     def __init__(
-        self, kubeconfig, *namespaces, ready=True, credential_timeout=20, timing=QUICK, clock=None
+        self,
+        kubeconfig,
+        *namespaces,
+        ready=True,
+        credential_timeout=20,
+        timing=QUICK,
+        clock=None,
+        retention=DEFAULT_RETENTION,
     ):
         self.resolver = Resolver(RULES, is_open=False)
         self.backend = Backend(self.resolver, clock or Clock())
         credentials = Credentials(str(kubeconfig), timeout=credential_timeout)
-        targets = Targets({"": credentials}, None, namespaces)
+        targets = Targets({"": credentials}, None, namespaces, retention)
         self.fleet = Fleet(self.resolver, targets, timing, self.backend.clock, self.backend.pacer)
         self._wants_ready = ready
 
@@ -92,6 +101,17 @@ class Watching:
 
     def workload(self, key, **options):
         return workload_of(self.resolve(key, **options))
+
+    def name(self, key, **options):
+        """The name of the pod, Service or Node, or else the reason for the miss."""
+        answer = self.resolve(key, **options)
+        reason = pb.MissReason.Name(answer.miss_reason).removeprefix("MISS_REASON_")
+        return answer.pod.name or answer.service.name or answer.node.name or reason
+
+    def feed(self, plural):
+        """The first feed of that kind."""
+        (cluster,) = self.fleet.clusters.values()
+        return next(feed for feed in cluster.feeds if feed.endpoint.plural == plural)
 
     def await_workload(self, key, expected, timeout=20):
         def matches():

@@ -6,7 +6,7 @@ from math import inf
 from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
 from resolver.core.errors import NotReadyError
 from resolver.core.events import Event, Listener, Listeners, Registration, Reset
-from resolver.core.keys import InvalidKeyError, Key, parse_key
+from resolver.core.keys import Form, InvalidKeyError, Key, parse_key
 from resolver.core.lookup import look_up, name_namespaces
 from resolver.core.rules import Rules
 from resolver.core.store.reader import Store
@@ -136,7 +136,7 @@ def _across(stores: list[Store], key: Key, when: When | None) -> Answer:
     else:
         answer = max(answers.values(), key=lambda each: each.miss or 0)
         # For a given time, coverage has already said whether a stale watch matters.
-        stale = [store for store in answers if store.status.stale and when is None]
+        stale = [store for store in answers if when is None and _may_lack(store, key)]
         if answer.miss is Miss.NO_HOLDER and (unsearched or stale):
             answer = _out_of_reach([*unsearched, *stale])
     return answer._replace(
@@ -144,6 +144,13 @@ def _across(stores: list[Store], key: Key, when: When | None) -> Answer:
         since=max(each.since for each in answers.values()),
         until=min(each.until for each in answers.values()),
     )
+
+
+def _may_lack(store: Store, key: Key) -> bool:
+    """Whether a stale watch could have brought the key. Only a name says in which namespace."""
+    if key.form is Form.NAME:
+        return store.status.is_stale_in(key.text.partition("/")[0])
+    return bool(store.status.stale)
 
 
 def _out_of_reach(stores: list[Store]) -> Answer:

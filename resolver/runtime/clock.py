@@ -1,6 +1,7 @@
 """The clocks that date claims and measure ages."""
 
 import time
+from math import inf
 
 from resolver.core.time.window import When
 
@@ -18,6 +19,8 @@ class Clock:
     def __init__(self) -> None:
         self.corrections = 0
         """How many steps wall time has followed."""
+        self.corrected_from = -inf
+        """The latest wall time that any of those steps left."""
         self._offset: float | None = None
         """From monotonic time to wall time. None until there is an API server to ask."""
 
@@ -51,4 +54,5 @@ class Clock:
             if error(offset) >= error(self._offset):
                 return
             self.corrections += 1
+            self.corrected_from = max(self.corrected_from, monotonic + self._offset)
         self._offset = offset

@@ -40,16 +40,16 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Answers are stale, so a reused address may get its old holder's name.
-          description: "{{ $labels.instance }} has lost its watch on cluster {{ $labels.cluster }}."
+          summary: Answers are marked stale, and OTLP and Mixer leave names out.
+          description: "{{ $labels.instance }} cannot keep up with cluster {{ $labels.cluster }}, or with a namespace of it."
 
       - alert: ResolverWatchBehind
         expr: resolver_watch_age_seconds > 300 unless resolver_watch_forbidden == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A watch has been failing for minutes.
-          description: "{{ $labels.instance }} hears nothing of {{ $labels.resource }}."
+          summary: A watch has been failing or lagging for minutes.
+          description: "{{ $labels.instance }} is behind on {{ $labels.resource }}."
 
       # A resolver that watches single namespaces is not meant to read Nodes and the like.
       - alert: ResolverWatchForbidden

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from ipaddress import ip_address
+from math import inf
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -18,6 +19,7 @@ from yarl import URL
 
 from resolver.core.keys import parse_address
 from resolver.core.records import Kind
+from resolver.core.time.window import MAX_CLOCK_SKEW
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 from resolver.sources.kube.credentials import Connection, CredentialError, Credentials
@@ -113,6 +115,8 @@ class Api:
         self.pacer = pacer
         self.slow_link = False
         """Set once a list has arrived slowly. A tunnel makes a far server look near."""
+        self._server_offset = inf
+        """From monotonic time to the server's clock, going by its last reply."""
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -122,6 +126,10 @@ class Api:
             read_bufsize=_READ_BUFFER,
             headers={"User-Agent": "workload-resolver"},
         )
+
+    def has_reached(self, time: float) -> bool:
+        """Whether the server's own clock can have shown this time by now."""
+        return time <= self.clock.monotonic() + self._server_offset + MAX_CLOCK_SKEW
 
     async def close(self) -> None:
         await self._session.close()
@@ -157,8 +165,7 @@ class Api:
                 if response.status != 200:
                     raise await _error_of(response)
                 answered = True
-                if date := parsedate_tz(response.headers.get("Date", "")):
-                    self.clock.compare(mktime_tz(date), asked)
+                self._take_date(response.headers.get("Date", ""), asked)
                 yield response
         except TimeoutError:
             raise SilenceError(0, f"the API server at {host} does not answer") from None
@@ -170,6 +177,14 @@ class Api:
             raise ApiError(0, f"cannot reach the API server at {host}: {_cause(error)}") from None
         except (FramingError, DecodeError, ValueError, OverflowError, RecursionError) as error:
             raise StreamCutError(0, f"bad reply from {host}: {error}") from None
+
+    def _take_date(self, header: str, asked: float) -> None:
+        # A reply is of use even if its date is not.
+        with contextlib.suppress(ValueError, OverflowError):
+            if date := parsedate_tz(header):
+                server_time = mktime_tz(date)
+                self._server_offset = server_time - asked
+                self.clock.compare(server_time, asked)
 
     async def get_json(self, path: str, timeout: float) -> Any:
         async with self.get(path, {}, JSON, timeout) as response:

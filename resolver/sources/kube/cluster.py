@@ -125,10 +125,11 @@ class Cluster:
         corrections = clock.corrections
         while True:
             await asyncio.sleep(_TICK)
-            self._feeds.check()
             if corrections != clock.corrections:
                 corrections = clock.corrections
                 self._writer.forget_future(clock.now())
+                self._feeds.follow_clock(max(clock.corrected_from, clock.now()))
+            self._feeds.check()
             for _ in self._writer.expire(clock.monotonic()):
                 if pacer.is_due():
                     await pacer.pause()

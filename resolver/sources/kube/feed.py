@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol
 
 from resolver.core.backoff import Backoff
 from resolver.core.kinds import Access
-from resolver.core.records import POD, Pod, Resource
+from resolver.core.records import NODE, POD, SERVICE, Pod, Resource
 from resolver.core.store.writer import Writer
 from resolver.core.time.coverage import Collection
+from resolver.core.time.window import Arrival, Window
 from resolver.sources.decode import decoder_for, write_time
 from resolver.sources.kube.api import (
     Api,
@@ -25,6 +26,9 @@ from resolver.sources.kube.freshness import Freshness, is_older
 from resolver.sources.kube.lister import Lister
 from resolver.sources.kube.replies import watch_events
 from resolver.sources.kube.timing import Timing
+
+ADDRESS_KINDS = (POD, NODE, SERVICE)
+"""The answer for any address may rest on these."""
 
 _MAX_RETRY_AFTER = 60.0
 # An event that can never be read would cut every resumed watch, and only a list gets past it.
@@ -51,7 +55,7 @@ class Supervisor(Protocol):
         """Fails every watch that was opened before that time, as one of them has just failed."""
 
     async def etcd_version(self, feed: "Feed", not_before: float) -> str:
-        """etcd's version of the feed's kind, as it was read at that time or later."""
+        """etcd's version of the feed's kind, as read at that time or later, or "" on a failure."""
 
 
 class Feed:
@@ -105,9 +109,12 @@ class Feed:
         if self.lists and not freshness.behind:
             return Health(self.access, inf, stale=False)
         stale = self.access is Access.LISTED and freshness.age > self._timing.stale_after
-        return Health(self.access, freshness.proved_wall, stale)
+        return Health(self.access, freshness.complete_until, stale)
 
     def interrupt(self, older_than: float, error: ApiError) -> None:
+        if error.status == 410:
+            # A feed that is between two watches has lost its version too.
+            self._must_list = self.lister.from_etcd = True
         if self._open_watch and self._open_watch[0] < older_than and not self._interruption:
             self._interruption = error
             self._open_watch[1].reschedule(0)
@@ -144,7 +151,7 @@ class Feed:
             writer.delete(uid, arrival)
         for record in changed:
             writer.put(record, arrival)
-        writer.add_gap(self.collection, arrival.window.after, arrival.window.by)
+        self._add_gap(arrival.window)
         self._version, self._must_list, self.access = self.lister.version, False, Access.LISTED
         if not self.lists:
             self._recover()
@@ -163,7 +170,6 @@ class Feed:
                 events = await self._follow(began, seconds)
         except TimeoutError:
             assert self._interruption
-            self.lister.from_etcd |= self._interruption.status == 410
             raise self._interruption from None
         except SilenceError:
             if self.endpoint.kind == POD:
@@ -171,6 +177,10 @@ class Feed:
                 cut = StreamCutError(0, "a connection to the API server went silent")
                 self._open_watch = None
                 self._supervisor.interrupt(began + seconds, cut)
+            raise
+        except ApiError as error:
+            if self.failures:
+                self.lister.try_other_form_after(error)
             raise
         finally:
             self._open_watch = self._interruption = None
@@ -183,7 +193,8 @@ class Feed:
             # Each watch that proves nothing doubles the next, so that requests stay few.
             doublings = min(max(self._unproved_watches - 1, 0), _MAX_DOUBLINGS)
             return min(seconds, self._timing.catch_up * (1 << doublings))
-        return seconds
+        # A long list has used up some of the time for which its proof is good.
+        return min(seconds, max(self.freshness.longest_watch, self._timing.catch_up))
 
     async def _follow(self, began: float, seconds: int) -> int:
         """Returns the number of events, bookmarks included."""
@@ -196,7 +207,7 @@ class Feed:
         }
         path = self.endpoint.path(self.collection.namespace)
         accept = accept_header("PartialObjectMetadata" if self.lister.metadata_only else "")
-        silence, events = seconds + self._timing.watch_overrun, 0
+        silence, events, bookmarks = seconds + self._timing.watch_overrun, 0, 0
         async with self._api.get(path, query, accept, silence) as response:
             if self.access is Access.FORBIDDEN:
                 # Watching is allowed again, and what we had listed may have been dropped.
@@ -207,16 +218,31 @@ class Feed:
                 if is_older(decoder.version, self._version):
                     continue
                 if change == "DELETED":
-                    arrival = freshness.date(write_time(raw, change), idle, deleted=True)
-                    writer.delete(record.uid, arrival)
+                    writer.delete(record.uid, self._date(change, raw, idle))
                 elif change in ("ADDED", "MODIFIED") and not writer.holds(record):
-                    writer.put(record, freshness.date(write_time(raw, change), idle, deleted=False))
+                    writer.put(record, self._date(change, raw, idle))
                 elif change == "BOOKMARK":
-                    freshness.take_bookmark(began, seconds)
+                    bookmarks += 1
+                    freshness.take_bookmark(bookmarks, began, seconds)
                 self._version = decoder.version or self._version
                 if freshness.reach(self._version) or change == "BOOKMARK":
                     self._supervisor.changed(self)
         return events
+
+    def _date(self, change: str, raw: bytes, idle_until: float) -> Arrival:
+        written = write_time(raw, change)
+        if not self._api.has_reached(written):
+            # Whoever writes an object can put any time in its managedFields.
+            written = 0
+        arrival = self.freshness.date(change, written, idle_until)
+        if window := self.freshness.misplaced_trust():
+            self._add_gap(window)
+        return arrival
+
+    def _add_gap(self, window: Window) -> None:
+        # Owners hold no keys, so their gaps leave coverage whole.
+        if self.endpoint.kind in ADDRESS_KINDS:
+            self._writer.add_gap(self.collection, window.after, window.by)
 
     async def _conclude(self, began: float, seconds: int, events: int) -> None:
         lasted = self._clock.monotonic() - began
@@ -249,14 +275,8 @@ class Feed:
 
     async def _require_version_exists(self, began: float) -> None:
         """A watch from a version that etcd has lost gives no error, only silence."""
-        try:
-            version = await self._supervisor.etcd_version(self, began)
-        except ApiError:
-            self.errors += 1
-            return
-        if is_older(version, self._version):
+        if is_older(await self._supervisor.etcd_version(self, began), self._version):
             restored = ApiError(410, "etcd is behind what we have, so it must have been restored")
-            self.lister.from_etcd = True
             self._supervisor.interrupt(inf, restored)
             raise restored
 

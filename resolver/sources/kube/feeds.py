@@ -8,12 +8,9 @@ from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import NODE, POD, SERVICE, Kind
 from resolver.core.store.writer import Writer
 from resolver.sources.kube.api import Api, ApiError, Endpoint
-from resolver.sources.kube.feed import Feed, Health
+from resolver.sources.kube.feed import ADDRESS_KINDS, Feed, Health
 from resolver.sources.kube.timing import Timing
 from resolver.sources.kube.troubles import TroubleLog
-
-ADDRESS_KINDS = (POD, NODE, SERVICE)
-"""The answer for any address may rest on these."""
 
 
 class Feeds:
@@ -42,7 +39,7 @@ class Feeds:
         self._running: dict[Feed, asyncio.Task[None]] = {}
         self._health: dict[Feed, tuple[Health, ApiError | None]] = {}
         self._unpublished: set[Kind] = set()
-        self._etcd_versions: dict[Kind, tuple[float, str]] = {}
+        self._etcd_versions: dict[Kind, tuple[float, asyncio.Task[str]]] = {}
 
     def __iter__(self) -> Iterator[Feed]:
         return iter(self._running)
@@ -54,7 +51,7 @@ class Feeds:
             feed.collection.namespace
             for kind in ADDRESS_KINDS
             for feed in self.by_kind[kind]
-            if feed.health.stale or (kind == POD and feed.access is not Access.LISTED)
+            if self._is_stale(feed) or (kind == POD and feed.access is not Access.LISTED)
         )
 
     @property
@@ -95,6 +92,13 @@ class Feeds:
             if health.behind_since != inf or feed.freshness.behind:
                 self.changed(feed)
 
+    def follow_clock(self, doubtful_until: float) -> None:
+        """Wall time has been corrected, so what we knew of times up to this one may be misdated."""
+        for feed in self._running:
+            feed.freshness.follow_clock()
+            if feed.endpoint.kind in ADDRESS_KINDS:
+                self.writer.add_gap(feed.collection, -inf, doubtful_until)
+
     def changed(self, feed: Feed) -> None:
         health, (kind, _) = feed.health, feed.collection
         before, error_before = self._health.get(feed, (None, None))
@@ -122,11 +126,22 @@ class Feeds:
     async def etcd_version(self, feed: Feed, not_before: float) -> str:
         """The feeds of all namespaces share one reading."""
         kind = feed.endpoint.kind
-        asked, version = self._etcd_versions.get(kind, (-inf, ""))
-        if asked < not_before:
-            asked, version = self.api.clock.monotonic(), await feed.lister.probe(from_etcd=True)
-            self._etcd_versions[kind] = asked, version
-        return version
+        if kind not in self._etcd_versions or self._etcd_versions[kind][0] < not_before:
+            reading = self._tasks.create_task(self._read_etcd_version(feed))
+            self._etcd_versions[kind] = self.api.clock.monotonic(), reading
+        return await self._etcd_versions[kind][1]
+
+    async def _read_etcd_version(self, feed: Feed) -> str:
+        try:
+            return await feed.lister.probe(from_etcd=True)
+        except ApiError:
+            feed.errors += 1
+            return ""
+
+    def _is_stale(self, feed: Feed) -> bool:
+        """Goes by the health that coverage was last set from, so that the two always agree."""
+        health, _ = self._health[feed]
+        return health.stale
 
     async def _publish(self) -> None:
         kinds, self._unpublished = self._unpublished, set()
@@ -137,7 +152,7 @@ class Feeds:
     def _publish_kind(self, kind: Kind) -> None:
         feeds = self.by_kind[kind]
         access = {feed.collection.namespace: feed.access for feed in feeds}
-        stale = frozenset(feed.collection.namespace for feed in feeds if feed.health.stale)
+        stale = frozenset(feed.collection.namespace for feed in feeds if self._is_stale(feed))
         endpoint = feeds[0].endpoint
         status = KindStatus(
             access.pop("", Access.LISTED), access, endpoint.namespaced, endpoint.plural, stale

@@ -9,13 +9,15 @@ from math import inf
 from resolver.core.time.window import MAX_CLOCK_SKEW, ROUNDING, Arrival, Window
 from resolver.runtime.clock import Clock
 
-# The server makes a bookmark once a minute, and another 2 to 3 s before a watch ends.
-_BOOKMARK_INTERVAL = 60
+# The server makes bookmarks at least this far apart, and others in the last 3 s of a watch.
+_BOOKMARK_INTERVAL = 59
 _BOOKMARK_LEAD = 3
 # What a healthy feed may need after a watch has ended to prove that it is current.
 _TIME_TO_PROVE = 2
 # An event that is on time reaches us within this long of its write.
 _EVENT_LAG = 0.1
+# Events that arrive this close together are taken to have met the same delay.
+_BURST = 1.0
 
 
 def is_older(version: str, than: str) -> bool:
@@ -35,10 +37,22 @@ class Freshness:
         self._strict = strict
         self._max_age = longest_watch + _BOOKMARK_LEAD + _TIME_TO_PROVE
         self.proved = self._trusted = clock.monotonic()
-        self.proved_wall = -inf
-        self._failed = -inf
+        self._proved_wall = self._last_write_wall = -inf
+        self._failed = self._last_late_event = -inf
+        self._on_trust: Arrival | None = None
+        """The latest deletion that had no timestamp, and was taken to have come on time."""
         self._target: tuple[str, float] | None = None
         """A version that the server had, and when, which we have yet to reach."""
+
+    @property
+    def complete_until(self) -> float:
+        """The wall time before which we have every change, as events come in order."""
+        return max(self._proved_wall, self._last_write_wall)
+
+    @property
+    def longest_watch(self) -> int:
+        """How long the next watch may last if it is to give a proof before one is overdue."""
+        return round(self.proved + self._max_age - _TIME_TO_PROVE - self._clock.monotonic())
 
     @property
     def behind(self) -> bool:
@@ -58,9 +72,14 @@ class Freshness:
         return self._clock.monotonic() - max(self.proved, self._trusted)
 
     def prove(self, as_of: float) -> None:
-        if as_of > self.proved or self.proved_wall == -inf:
-            self.proved = as_of
-            self.proved_wall = self._clock.now() - (self._clock.monotonic() - as_of)
+        if as_of > self.proved or self._proved_wall == -inf:
+            self.proved, self._proved_wall = as_of, self._wall(as_of)
+
+    def follow_clock(self) -> None:
+        """Dates the last proof again, after wall time has been corrected."""
+        self._last_write_wall = -inf
+        if self._proved_wall != -inf:
+            self._proved_wall = self._wall(self.proved)
 
     def fail(self) -> None:
         now = self._clock.monotonic()
@@ -83,38 +102,58 @@ class Freshness:
         self.prove(as_of)
         return True
 
-    def take_bookmark(self, began: float, seconds: int) -> None:
-        """A bookmark has the server's version as of when it was made, however late it arrives."""
-        made = self._clock.monotonic()
-        # Only in a short watch do we know which bookmark this is, and so when it was made.
-        if seconds < _BOOKMARK_INTERVAL:
-            made = min(made, began + max(seconds - _BOOKMARK_LEAD, 0))
-        self.prove(made)
+    def take_bookmark(self, number: int, began: float, seconds: int) -> None:
+        """A bookmark has the server's version as of when it was made, however late it arrives.
+
+        `number` counts a watch's bookmarks from 1, and so gives the earliest time for this one.
+        """
+        earliest = min(number * _BOOKMARK_INTERVAL, max(seconds - _BOOKMARK_LEAD, 0))
+        self.prove(min(began + earliest, self._clock.monotonic()))
 
     def since_proof(self) -> Arrival:
-        """For a change of which we know only that it came after the last proof."""
-        return Arrival(Window(self.proved_wall, self._clock.now(), False), self._clock.monotonic())
+        """For a change of which we know only that it came after all that we have."""
+        now = self._clock.now()
+        return Arrival(Window(min(self.complete_until, now), now, False), self._clock.monotonic())
 
-    def date(self, written: int, idle_until: float, *, deleted: bool) -> Arrival:
+    def date(self, change: str, written: int, idle_until: float) -> Arrival:
         """For an event, given the second in which the object says it was last written, or 0.
 
         `idle_until` is when the watch was last seen to have nothing queued.
         """
-        now, proved = self._clock.now(), self.proved_wall
+        now, monotonic, known = self._clock.now(), self._clock.monotonic(), self.complete_until
+        among_late_events = monotonic < self._last_late_event + _BURST
+        # A write that only removes fields keeps the timestamp of the write before it.
+        is_own_time = written > known or (among_late_events and written + ROUNDING > known)
         if written > now + MAX_CLOCK_SKEW:
             # One of the two clocks is wrong, so the change may lie anywhere between them.
-            window = Window(proved, written + ROUNDING, False)
+            window = Window(known, written + ROUNDING, False)
         elif now < written + ROUNDING + _EVENT_LAG:
             # It is on time as far as its timestamp can show, unless it has been in a queue.
-            idle_wall = now - (self._clock.monotonic() - idle_until)
-            queued_since = proved if self.behind else max(proved, idle_wall)
+            queued_since = known if self.behind else max(known, now - (monotonic - idle_until))
             window = Window(min(max(written, queued_since), now), now, True)
-        elif deleted and written:
+        elif change == "DELETED" and written:
             # A finalizer can keep an object for any time after its last timestamp.
             window = Window(written, now, False)
-        elif written + ROUNDING > proved:
+        elif is_own_time or (change == "ADDED" and written + ROUNDING > known):
             window = Window(written, written + ROUNDING, True)
+            self._last_late_event = monotonic
         else:
-            # The write left no timestamp, as the deletion of a Node or Service never does.
-            window = Window(min(proved, now), now, not (self._strict or self.behind))
-        return Arrival(window, self._clock.monotonic())
+            # The write left no timestamp. The deletion of a Node or Service never does, so we
+            # take it to be on time unless something shows a delay.
+            doubted = self._strict or self.behind or among_late_events
+            window = Window(min(known, now), now, change == "DELETED" and not doubted)
+            if window.observed:
+                self._on_trust = Arrival(window, monotonic)
+        if written and self._last_write_wall < written <= now:
+            self._last_write_wall = written
+        return Arrival(window, monotonic)
+
+    def misplaced_trust(self) -> Window | None:
+        """The stretch of a deletion that was taken to be on time, if a late event came next."""
+        if self._on_trust and 0 <= self._last_late_event - self._on_trust.monotonic < _BURST:
+            window, self._on_trust = self._on_trust.window, None
+            return window
+        return None
+
+    def _wall(self, monotonic: float) -> float:
+        return self._clock.now() - (self._clock.monotonic() - monotonic)

@@ -49,13 +49,15 @@ class Lister:
         except ApiError as error:
             # 504: it is behind us. 410: a page token expired. A cut: too much for one reply.
             cut = isinstance(error, StreamCutError)
-            refused = error.status in _REFUSALS_OF_METADATA or (cut and self.from_etcd)
+            self.try_other_form_after(error, cut_again=cut and self.from_etcd)
             self.from_etcd |= cut or error.status in (410, 504)
-            if refused and self._message is wire.Object:
-                # Retries take turns with the two forms, as the error may have another cause.
-                self.metadata_only = not self.metadata_only
             raise
         self.from_etcd = False
+
+    def try_other_form_after(self, error: ApiError, *, cut_again: bool = False) -> None:
+        """Retries take turns with metadata and whole objects, as either may be what is refused."""
+        if (cut_again or error.status in _REFUSALS_OF_METADATA) and self._message is wire.Object:
+            self.metadata_only = not self.metadata_only
 
     async def probe(self, *, from_etcd: bool) -> str:
         """The server's present version of the kind, which is the same in every namespace."""

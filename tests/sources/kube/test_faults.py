@@ -198,27 +198,40 @@ def test_a_restore_that_broke_no_request_is_noticed_by_the_silence(watch, proxy,
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_histories_with_random_faults(seed, watch, proxy, pods):
-    chance, holders, truth = random.Random(seed), {}, []
+    """No name is wrong, and only a time that a fault may have hidden goes without one."""
+    chance, addresses = random.Random(seed), [f"10.1.0.{number}" for number in (1, 2, 3)]
+    holders, truth, faulty_steps = {}, [], (2, 5)
     with watch() as watching:
-        for step in range(30):
-            if chance.random() < 0.25:
+        for step in range(8):
+            faulty = step in faulty_steps
+            if faulty:
                 proxy.inject(POD_WATCHES, times=2, **chance.choice(list(WATCH_FAULTS.values())))
                 proxy.inject(POD_LISTS, times=1, **chance.choice(list(LIST_FAULTS.values())))
-                proxy.cut(POD_WATCHES)
-            ip = f"10.1.0.{chance.randint(1, 3)}"
-            if ip in holders:
-                pods.delete(holders[ip])
-            holders[ip] = f"p{step}"
-            pods.create(holders[ip], ip)
-            time.sleep(0.15)
+                eventually(lambda: proxy.cut(POD_WATCHES))
+            for number in range(3):
+                ip = chance.choice(addresses)
+                if ip in holders:
+                    pods.delete(holders.pop(ip))
+                if chance.random() < 0.8:
+                    holders[ip] = f"p{step}-{number}"
+                    pods.create(holders[ip], ip)
+            # An event is dated to the second, so the answer is only sure after that second.
+            time.sleep(1.2)
             truth.append((time.time(), dict(holders)))
-            time.sleep(0.15)
-        proxy.clear()
-        watching.await_equal(pods.api, pods.namespace)
-        answers = [
-            (watching.resolve(ip, at=at).pod.name, name)
-            for at, held in truth
-            for ip, name in held.items()
-        ]
-    assert [pair for pair in answers if pair[0] not in ("", pair[1])] == []
-    assert any(found for found, _ in answers)
+            time.sleep(1.1)
+            if faulty:
+                proxy.clear()
+                watching.await_equal(pods.api, pods.namespace)
+                eventually(lambda: watching.feed("pods").current)
+        found = [{ip: watching.name(ip, at=at) for ip in addresses} for at, _ in truth]
+    for step, (_, held) in enumerate(truth):
+        for ip in addresses:
+            allowed = {held.get(ip, "NO_HOLDER")}
+            # A fault can hide what happened since the last event before it. A pod that we saw
+            # both before and after the fault still proves its hold.
+            fault = next((each for each in faulty_steps if each in (step, step + 1)), None)
+            if fault and not (
+                ip in held and truth[fault - 1][1].get(ip) == truth[fault][1].get(ip)
+            ):
+                allowed.add("NOT_OBSERVED")
+            assert found[step][ip] in allowed, (step, ip)
