@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from resolver.core.backoff import Backoff
 from resolver.core.kinds import Access
-from resolver.core.records import NODE, POD, SERVICE, Pod, Resource
+from resolver.core.records import POD, Pod, Resource
 from resolver.core.store.writer import Writer
 from resolver.core.time.coverage import Collection
 from resolver.core.time.window import Arrival, Window
@@ -25,10 +25,7 @@ from resolver.sources.kube.api import (
 from resolver.sources.kube.freshness import Freshness, is_older
 from resolver.sources.kube.lister import Lister
 from resolver.sources.kube.replies import watch_events
-from resolver.sources.kube.timing import Timing
-
-ADDRESS_KINDS = (POD, NODE, SERVICE)
-"""The answer for any address may rest on these."""
+from resolver.sources.kube.timing import ADDRESS_KINDS, Timing
 
 _MAX_RETRY_AFTER = 60.0
 # An event that can never be read would cut every resumed watch, and only a list gets past it.
@@ -72,6 +69,7 @@ class Feed:
         namespace: str,
         timing: Timing,
         supervisor: Supervisor,
+        list_slots: asyncio.Semaphore,
     ) -> None:
         self.endpoint = endpoint
         self.collection = Collection(endpoint.kind, namespace)
@@ -87,6 +85,7 @@ class Feed:
         self._writer = writer
         self._timing = timing
         self._supervisor = supervisor
+        self._list_slots = list_slots
         self._decoder = decoder_for(writer.store.rules, endpoint.api_version, endpoint.kind)
         self.lister = Lister(api, endpoint, namespace, self._decoder.message_type)
         self._watch_seconds = timing.watch_for(endpoint.kind)
@@ -123,7 +122,8 @@ class Feed:
         while True:
             try:
                 if self._must_list:
-                    await self._list()
+                    async with self._list_slots:
+                        await self._list()
                 await self._watch()
             except SlowLinkError:
                 continue

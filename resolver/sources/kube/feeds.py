@@ -8,9 +8,12 @@ from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import NODE, POD, SERVICE, Kind
 from resolver.core.store.writer import Writer
 from resolver.sources.kube.api import Api, ApiError, Endpoint
-from resolver.sources.kube.feed import ADDRESS_KINDS, Feed, Health
-from resolver.sources.kube.timing import Timing
+from resolver.sources.kube.feed import Feed, Health
+from resolver.sources.kube.timing import ADDRESS_KINDS, Timing
 from resolver.sources.kube.troubles import TroubleLog
+
+# Hundreds of namespaces that connect and list at once make each other time out.
+_LISTS_AT_ONCE = 16
 
 
 class Feeds:
@@ -50,7 +53,7 @@ class Feeds:
         return frozenset(
             feed.collection.namespace
             for kind in ADDRESS_KINDS
-            for feed in self.by_kind[kind]
+            for feed in self.by_kind.get(kind, ())
             if self._is_stale(feed) or (kind == POD and feed.access is not Access.LISTED)
         )
 
@@ -71,7 +74,11 @@ class Feeds:
 
     def start(self, endpoint: Endpoint) -> None:
         scopes = self._namespaces if endpoint.namespaced and self._namespaces else [""]
-        feeds = [Feed(self.api, self.writer, endpoint, each, self.timing, self) for each in scopes]
+        # Each kind has its own slots, so that one whose lists hang holds up no other.
+        slots = asyncio.Semaphore(_LISTS_AT_ONCE)
+        feeds = [
+            Feed(self.api, self.writer, endpoint, each, self.timing, self, slots) for each in scopes
+        ]
         self.by_kind[endpoint.kind] = feeds
         for feed in feeds:
             self._running[feed] = self._tasks.create_task(feed.run())
@@ -84,6 +91,7 @@ class Feeds:
                 self.writer.delete(uid, feed.freshness.since_proof())
             self._running.pop(feed).cancel()
             del self._health[feed]
+            self.writer.set_behind(feed.collection, inf)
             self.log.forget(feed)
 
     def check(self) -> None:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from resolver.core.records import NODE, POD, SERVICE, Kind
+from resolver.core.records import CILIUM_NODE, NODE, POD, SERVICE, Kind
+
+ADDRESS_KINDS = (POD, NODE, SERVICE, CILIUM_NODE)
+"""The answer for any address may rest on these."""
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,7 @@ class Timing:
     """The shortest and longest watch. Silence is normal, so only the end of a watch shows whether
     it still works, and pods need that shown often."""
     address_watch: tuple[int, int] = (45, 55)
-    """For Nodes and Services, whose addresses change hands far more seldom."""
+    """For Nodes, CiliumNodes and Services, whose addresses change hands far more seldom."""
     owner_watch: tuple[int, int] = (300, 600)
     """For every other kind, as in client-go."""
     watch_overrun: float = 5.0
@@ -32,4 +35,4 @@ class Timing:
     def watch_for(self, kind: Kind) -> tuple[int, int]:
         if kind == POD:
             return self.pod_watch
-        return self.address_watch if kind in (NODE, SERVICE) else self.owner_watch
+        return self.address_watch if kind in ADDRESS_KINDS else self.owner_watch

@@ -32,6 +32,17 @@ def test_only_pods_are_asked_about_often(plane, proxy, namespace):
         assert min(lengths) >= shortest
 
 
+def test_many_namespaces_take_turns_to_list(plane, proxy, namespace):
+    namespaces = [f"{namespace}-{number}" for number in range(40)]
+    held = proxy.hold(lists("pods"))
+    with Watching(plane.kubeconfig(server=proxy.url), *namespaces, ready=False) as watching:
+        eventually(lambda: len(proxy.seen(watches("services"))) >= 40)
+        assert len(proxy.seen(lists("pods"))) == 16
+        held.release()
+        watching.await_ready()
+        assert len(proxy.seen(lists("pods"))) == 40
+
+
 @pytest.mark.parametrize("busy", [False, True], ids=["quiet", "busy"])
 def test_a_failed_probe_costs_no_list(busy, watch, proxy, pods):
     failing = proxy.inject(is_probe, reply=Reply.failure(500))
