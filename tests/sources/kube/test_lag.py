@@ -176,3 +176,11 @@ def test_a_write_that_only_removes_is_not_dated_by_the_write_before_it(watch, po
         pods.api.patch("v1", "Pod", pods.namespace, "a", removal, subresource="status")
         eventually(lambda: watching.name("10.1.0.1") == "NO_HOLDER")
         assert watching.name("10.1.0.1", at=held) == "NOT_OBSERVED"
+
+
+def test_a_running_pod_answers_beyond_the_retention(watch, pods):
+    pods.create("a", "10.1.0.1")
+    running = moment()
+    with watch(retention=1) as watching:
+        assert watching.name("10.1.0.1", at=running) == "a"
+        assert watching.name("10.1.0.1", at=running - 60) == "BEFORE_RETENTION"
