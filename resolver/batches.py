@@ -58,7 +58,7 @@ class Batches:
             if options.at is not None:
                 request.at.FromMicroseconds(_microseconds(*_in_seconds([options.at])))
             if self._times is not None:
-                _add_times(request, self._times[start : start + self._size])
+                add_times(request, self._times[start : start + self._size])
             yield request
 
     def accept(self, reply: pb.BatchResolveResponse) -> None:
@@ -89,7 +89,7 @@ def _microseconds(seconds: float | None) -> int:
     return 0 if seconds is None else round(seconds * 1e6) or 1
 
 
-def _add_times(request: pb.BatchResolveRequest, times: Sequence[float | None]) -> None:
+def add_times(request: pb.BatchResolveRequest, times: Sequence[float | None]) -> None:
     """Encodes each distinct time once, since the rows of a log share few of them."""
     holder = pb.BatchResolveRequest()
     stamp, encoded = holder.key_times.add(), {}

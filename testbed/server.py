@@ -52,12 +52,15 @@ def workload_of(answer):
 class Server:
     """`resolver serve` on free loopback ports. As a context manager, it stops at the end."""
 
-    def __init__(self, *arguments, ready=True, env=None, port=None, command=COMMAND):
+    def __init__(self, *arguments, ready=True, env=None, port=None, command=COMMAND, http=False):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.admin = f"127.0.0.1:{free_port()}"
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         listeners = ["--listen", self.address, "--admin-listen", self.admin]
+        if http:
+            self.http_address = f"127.0.0.1:{free_port()}"
+            listeners += ["--http-listen", self.http_address]
         self.process = subprocess.Popen(
             [*command, "serve", *map(str, arguments), *listeners],
             stdout=self._log,

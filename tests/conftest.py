@@ -60,7 +60,7 @@ def namespace(plane):
 
 @pytest.fixture(scope="session")
 def demo():
-    with Server("--demo") as server:
+    with Server("--demo", http=True) as server:
         yield server
 
 

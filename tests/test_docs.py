@@ -23,7 +23,7 @@ def blocks(page, language):
 
 EXAMPLES = [
     example.split("\n", 1)
-    for page in ("README.md", "docs/logs.md")
+    for page in ("README.md", "docs/http.md", "docs/logs.md")
     for block in blocks(page, "console")
     for example in re.split(r"^\$ ", block, flags=re.M)[1:]
 ]
@@ -31,9 +31,12 @@ EXAMPLES = [
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES, ids=[each[0][:16] for each in EXAMPLES])
 def test_the_commands_in_the_readme_print_what_it_shows(demo, command, shown):
+    command = command.replace("127.0.0.1:8080", demo.http_address)
     program, *arguments = shlex.split(command.replace(DEFAULT_ADDRESS, demo.address))
     if program == "resolver":
         printed = run_cli(*arguments, env={"RESOLVER_SERVER": demo.address}).stdout
+    elif program == "curl":
+        printed = subprocess.check_output([program, "--noproxy", "*", *arguments], text=True)
     else:
         printed = subprocess.check_output([require(program), *arguments], text=True)
     start, elided, _ = shown.strip().partition("...")

@@ -42,6 +42,10 @@ serviceAccount:
   existingName: ""
   annotations: {}
 
+http:
+  # Serve lookups in HTTP and JSON on 8080, with the TLS and the NetworkPolicy peers of gRPC.
+  enabled: false
+
 otlp:
   # Where to forward, such as http://collector.monitoring:4317. Setting it opens 4317 and 4318.
   upstream: ""

@@ -1,47 +1,24 @@
 """Reads the values of options."""
 
 import argparse
-import re
-import time
 from datetime import datetime, tzinfo
 from typing import cast
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
-_LONGEST = 3650 * 86400
-_LAST_SECOND = 253_402_300_799
+from resolver.time_text import parse_duration, parse_time
 
 
 def duration(text: str) -> float:
-    """Returns seconds, from `90`, `90s`, `1m30s` or `250ms`."""
-    text = text.strip()
-    if re.fullmatch(r"\d+(\.\d+)?", text):
-        text += "s"
-    if re.fullmatch(f"(?:{_SPAN})+", text):
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
-        if seconds <= _LONGEST:
-            return seconds
-    raise argparse.ArgumentTypeError(f"{text!r} is not a duration, such as 30s, 10m or 1h")
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def moment(text: str) -> float:
-    """Returns Unix seconds, from RFC 3339, Unix seconds, or a duration before now."""
-    text = text.strip()
     try:
-        if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
-            seconds = float(text)
-        elif re.fullmatch(f"-?(?:{_SPAN})+( ago)?", text):
-            seconds = time.time() - duration(text.lstrip("-").removesuffix(" ago"))
-        elif (parsed := datetime.fromisoformat(text.upper())).tzinfo is None:
-            raise argparse.ArgumentTypeError(f"{text!r} has no time zone; add Z or an offset")
-        else:
-            seconds = parsed.timestamp()
-        if 0 < seconds <= _LAST_SECOND:
-            return seconds
-    except ValueError:
-        pass
-    problem = "is not a time, such as 2027-01-02T10:00:00Z, 1798884000 or 5m (ago)"
-    raise argparse.ArgumentTypeError(f"{text!r} {problem}")
+        return parse_time(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def time_zone(text: str) -> tzinfo:

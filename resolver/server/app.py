@@ -112,6 +112,12 @@ class App:
                 await stack.enter_async_context(
                     serve_otlp(self._otlp, options, certificates, self._backend)
                 )
+            if options.http_listen:
+                from resolver.server.transports.http.listener import serve_http
+
+                await stack.enter_async_context(
+                    serve_http(self._dispatcher, self._backend, options, certificates, _STOP_GRACE)
+                )
             stack.callback(self._backend.waiters.release)
             self._listening = True
             tasks.append(

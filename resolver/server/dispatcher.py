@@ -144,6 +144,10 @@ class Call(Slot):
         """Returns the refusal of a call that ended before its request had arrived."""
         return self._refused(RefusalError(Code.INVALID_ARGUMENT, "the call has no request"))
 
+    def refuse(self, error: Exception) -> RefusalError:
+        """Returns the refusal for an error in the transport's own work on this call."""
+        return self._refused(error)
+
     def interrupt(self, refusal: RefusalError) -> None:
         self._interrupt(self._refused(refusal))
 

@@ -10,14 +10,25 @@ from resolver.wire.status import Code, Reason
 
 MAX_UNREAD_BYTES = 40 << 20
 MAX_UNREAD_BYTES_PER_CONNECTION = MAX_UNREAD_BYTES // 2
+MAX_ARRIVING_BYTES = 32 << 20
+ARRIVING_FULL = "this replica holds too many bytes of requests that it has not handled yet"
+HANDSHAKE_TIMEOUT = 20
+KEEPALIVE_AFTER = 60
+KEEPALIVE_TIMEOUT = 20
+"""A connection that has been quiet is pinged, and has this many seconds to answer."""
 STALLED_AFTER = 1.0
 """A connection that leaves a reply unread for this many seconds is closed if room is needed."""
 
 # The limit on calls is bound enough for replies of this size, so they are never refused.
-_SMALL_REPLY = 4096
+SMALL_REPLY = 4096
 # Subscriptions have their own limits on their number, and keep their messages under this size.
 _USUAL_PUSHED_REPLY = 256 << 10
 _SEARCH_INTERVAL = 0.05
+_MIN_CONNECTION_LIMIT = 8192
+
+
+def max_connections(max_calls: int) -> int:
+    return min(max(_MIN_CONNECTION_LIMIT, 2 * max_calls), 2**31 - 1)
 
 
 def overloaded(problem: str) -> RefusalError:
@@ -119,7 +130,7 @@ class Slot:
 
     def hold_reply(self, size: int, now: float) -> None:
         """Counts a reply until it has left, or raises `RefusalError` if there is no room."""
-        if size > _SMALL_REPLY:
+        if size > SMALL_REPLY:
             self._limits.require_room(size)
             if not self.is_open:
                 raise overloaded("this connection was closed for replies that it had not read")

@@ -83,6 +83,7 @@ class ListenerOptions:
     """Where the server listens, and for whom. No listener is open to the network by accident."""
 
     listen: Address = option(Address("127.0.0.1", 50051), "for gRPC ({default})")
+    http_listen: Address | None = option(None, "for lookups in HTTP and JSON (off)")
     admin_listen: Address = option(
         Address("127.0.0.1", 9464), "for /healthz, /readyz and /metrics ({default})"
     )
@@ -94,6 +95,8 @@ class ListenerOptions:
     def __post_init__(self) -> None:
         self.security.permit(self.listen, "--listen")
         self.security.permit(self.admin_listen, "--admin-listen")
+        if self.http_listen:
+            self.security.permit(self.http_listen, "--http-listen")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -117,7 +117,7 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
 def test_the_rules_and_the_manual_agree_with_what_is_exported():
     otlp = ["--otlp-listen", f"127.0.0.1:{free_port()}"]
     otlp += ["--otlp-upstream", f"http://127.0.0.1:{free_port()}"]
-    with Server("--demo", "--pod-info-metric", *otlp) as server:
+    with Server("--demo", "--pod-info-metric", *otlp, http=True) as server:
         metrics = exported(server)
     assert {name for rule in RULES for name in METRIC.findall(rule["expr"])} <= metrics
     manual = (ROOT / "docs" / "monitoring.md").read_text()

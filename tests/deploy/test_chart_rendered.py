@@ -69,6 +69,16 @@ def test_each_port_has_its_own_peers_and_no_peers_means_nobody():
     assert [each["port"] for each in objects["Service"][0]["spec"]["ports"]] == [50051, 4317, 4318]
 
 
+def test_http_has_the_guards_of_grpc():
+    peers = [{"podSelector": {"matchLabels": {"app": "agent"}}}]
+    objects = render(http={"enabled": True}, networkPolicy={"adminFrom": [], "grpcFrom": peers})
+    rules = objects["NetworkPolicy"][0]["spec"]["ingress"]
+    assert {rule["ports"][0]["port"]: rule["from"] for rule in rules} == {50051: peers, 8080: peers}
+    assert [each["port"] for each in objects["Service"][0]["spec"]["ports"]] == [50051, 8080]
+    (option,) = [each for each in container_of(objects)["args"] if each.startswith("--http-listen")]
+    assert option.endswith(":8080")
+
+
 @pytest.mark.parametrize(
     ("groups", "resources", "verbs", "cause"),
     [

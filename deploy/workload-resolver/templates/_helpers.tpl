@@ -39,6 +39,9 @@ metadata:
 {{- define "resolver.ports" -}}
 grpc: 50051
 admin: 9464
+{{- if .Values.http.enabled }}
+http: 8080
+{{- end }}
 {{- if .Values.otlp.upstream }}
 otlp-grpc: 4317
 otlp-http: 4318

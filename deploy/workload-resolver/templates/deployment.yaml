@@ -49,6 +49,9 @@ spec:
             - serve
             - "--listen={{ $host }}:{{ $ports.grpc }}"
             - "--admin-listen={{ $host }}:{{ $ports.admin }}"
+            {{- if .Values.http.enabled }}
+            - "--http-listen={{ $host }}:{{ $ports.http }}"
+            {{- end }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             {{- if $mutual }}
             - --tls-cert=/etc/resolver/tls/tls.crt

@@ -1,6 +1,6 @@
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
-{{- $peers := dict "grpc" .grpcFrom "admin" .adminFrom "otlp-grpc" .otlpFrom "otlp-http" .otlpFrom }}
+{{- $peers := dict "grpc" .grpcFrom "http" .grpcFrom "admin" .adminFrom "otlp-grpc" .otlpFrom "otlp-http" .otlpFrom }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "resolver.metadata" (list $ "") }}

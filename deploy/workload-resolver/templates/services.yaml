@@ -1,5 +1,5 @@
 {{- /* Only the headless Service has the admin port, so each replica is scraped once. */}}
-{{- $protocols := dict "grpc" "grpc" "otlp-grpc" "grpc" "otlp-http" "http" }}
+{{- $protocols := dict "grpc" "grpc" "http" "http" "otlp-grpc" "grpc" "otlp-http" "http" }}
 {{- range $headless := list false true }}
 ---
 apiVersion: v1

@@ -12,12 +12,11 @@ from typing import Any
 
 from aiohttp import web
 
-from resolver.protocols.otlp.proxy import CALL_BYTES
-from resolver.protocols.otlp.status import ExportError, malformed, overloaded
 from resolver.server.admin import is_not_about_a_bad_request
 
 MAX_BUFFERED_BYTES = 24 * 1024 * 1024
 
+_ALWAYS_ADMITTED = 16 * 1024
 _STALLED_AFTER = 0.5
 _OVERLOADED = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
@@ -31,25 +30,27 @@ class BoundedServer(web.Server):
     def __init__(
         self,
         handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
-        count_refusal: Callable[[ExportError], None],
+        count_overloaded: Callable[[], None],
+        count_malformed: Callable[[], None],
+        *,
+        handler_cancellation: bool = False,
     ) -> None:
-        super().__init__(handler)
-        self.count_refusal = count_refusal
+        super().__init__(handler, handler_cancellation=handler_cancellation)
+        self.count_overloaded = count_overloaded
+        self.count_malformed = count_malformed
         self._buffered: dict[Connection, tuple[int, float]] = {}
         """Each connection's bytes and when it last sent any, with the longest silence first."""
         self._total = 0
 
     def __call__(self) -> "Connection":
-        loop = asyncio.get_running_loop()
-        # aiohttp's own decompression would take a body that is cut short.
-        return Connection(self, loop=loop, logger=log, access_log=None, auto_decompress=False)
+        return Connection(self)
 
     def admit(self, connection: "Connection", size: int) -> bool:
         """Returns whether the connection may buffer this many more bytes."""
         earlier, now = self.release(connection), monotonic()
         # A body is read as it comes, so only its latest piece can be in the buffer.
         size += 0 if connection.is_in_body else earlier
-        while self._total + size > MAX_BUFFERED_BYTES and size > CALL_BYTES:
+        while self._total + size > MAX_BUFFERED_BYTES and size > _ALWAYS_ADMITTED:
             quietest, (_, last_heard) = next(iter(self._buffered.items()), (connection, (0, now)))
             if now - last_heard < _STALLED_AFTER:
                 return False
@@ -66,10 +67,13 @@ class BoundedServer(web.Server):
 
 
 class Connection(web.RequestHandler):
-    """A sender's connection. Its bytes count as buffered until a handler calls `take_body`."""
+    """A peer's connection. Its bytes count as buffered until `take_body` or a `release`."""
 
     def __init__(self, server: BoundedServer, **options: Any) -> None:
-        super().__init__(server, **options)
+        loop = asyncio.get_running_loop()
+        # aiohttp's own decompression would take a body that is cut short.
+        options |= {"logger": log, "access_log": None, "auto_decompress": False}
+        super().__init__(server, loop=loop, **options)
         self._server = server
         self.is_in_body = self.is_refused = False
 
@@ -85,7 +89,7 @@ class Connection(web.RequestHandler):
     def refuse(self) -> None:
         # Once a handler has the request, it is the handler that answers and counts.
         if not (self.is_in_body or self.is_refused):
-            self._server.count_refusal(overloaded("too many requests are arriving at once"))
+            self._server.count_overloaded()
             if self.transport:
                 self.transport.write(_OVERLOADED)
         self.is_refused = True
@@ -106,7 +110,7 @@ class Connection(web.RequestHandler):
         message: str | None = None,
     ) -> web.StreamResponse:
         if status == 400:
-            self._server.count_refusal(malformed("the request is not HTTP"))
+            self._server.count_malformed()
         return super().handle_error(request, status, exc, message)
 
     def connection_lost(self, exc: BaseException | None) -> None:
