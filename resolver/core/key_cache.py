@@ -46,6 +46,10 @@ class KeyCache(dict[N, V]):
         self._has_short_ids = self._has_short_ids or any(map(is_short_form, keys))
         self._weight += weight
 
+    def count(self, key: str) -> int:
+        """How many of the values from `keep` were derived from this indexed key."""
+        return len(self._names.get(key))
+
     def drop(self, keys: Sequence[Any]) -> None:
         """Forgets everything that was derived from any of these indexed keys."""
         if not self:

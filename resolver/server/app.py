@@ -24,6 +24,7 @@ from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import JobGroup
 from resolver.server import reflection
 from resolver.server.admin import serve_admin
+from resolver.server.allocator import tune_allocator
 from resolver.server.dispatcher import Dispatcher
 from resolver.server.garbage import manage_gc
 from resolver.server.health import HEALTH_SERVICE, Health
@@ -87,6 +88,7 @@ class App:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
         _raise_open_file_limit()
+        tune_allocator()
         options, certificates = self._options, self._certificates
         admin_socket = options.admin_listen.bind("--admin-listen")
         listener = GrpcioListener(self._dispatcher, options, certificates)

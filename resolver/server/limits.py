@@ -37,7 +37,7 @@ def overloaded(problem: str) -> RefusalError:
 
 def closed_connections(stats: Stats) -> dict[str, int]:
     """Returns the counts, by cause, of the connections that were closed to keep within a limit."""
-    causes = ("unread_replies", "admin_connections", "scrapes")
+    causes = ("unread_replies", "admin_connections", "scrapes", "idle_senders")
     return stats.counter("connections_closed", "Connections closed for room.", "cause", causes)
 
 

@@ -39,7 +39,8 @@ class ByteBudget:
     def _fits(self, reservation: "Reservation", size: int) -> bool:
         others = self.in_flight - reservation.size - (self._exempt.size if self._exempt else 0)
         # Each request leaves some room, so a flood of large ones cannot shut smaller ones out.
-        return others + size + min(size, self._limit // 8) <= self._limit
+        room = min(max(size, reservation.declared_size), self._limit // 8)
+        return others + size + room <= self._limit
 
     def _evict_for(self, reservation: "Reservation") -> bool:
         """Stops a slow body. The oldest is spared, so slow senders finish one after another."""
@@ -59,11 +60,13 @@ class ByteBudget:
 class Reservation:
     """One request's part of a budget. As a context manager, it gives everything back at the end."""
 
-    __slots__ = ("_budget", "size")
+    __slots__ = ("_budget", "declared_size", "size")
 
     def __init__(self, budget: ByteBudget) -> None:
         self._budget = budget
         self.size = 0
+        self.declared_size = 0
+        """The size of a request that is still arriving, if its sender has said."""
 
     def __enter__(self) -> "Reservation":
         return self

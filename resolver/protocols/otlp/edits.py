@@ -22,12 +22,14 @@ from resolver.protocols.stats import tally_of
 from resolver.runtime.caches import SiblingCache
 
 MAX_KEPT_BYTES = 48 * 1024 * 1024
+MAX_EDITS_PER_KEY = 2000
+"""A change to a pod drops all of its edits in one step, which must be short."""
 _MAX_EDIT_BYTES = MAX_KEPT_BYTES // 64
 _EDIT_OVERHEAD = 900
-_BYTES_BETWEEN_PAUSES = 256 * 1024
+_BYTES_BETWEEN_PAUSES = 128 * 1024
 
-_Name = tuple[type[Request], str, bytes]
-"""An encoding, a connection's address or "", and a resource in that encoding."""
+_Name = tuple[str, str, bytes]
+"""The name of an encoding, a connection's address or "", and a resource in that encoding."""
 _Variants = dict[tuple[type[Request], Container | None], tuple[list[str], bytes]]
 """By encoding and container: the attributes that were left out, and the encoding of the rest."""
 
@@ -50,13 +52,14 @@ class Editor:
     async def edits(self, request: Request, peer: str, arrival: float) -> list[Edit] | None:
         """One edit for each resource, or None if together they would add too much."""
         kept, encoding, edits = self._kept, type(request), []
+        encoding_name = encoding.__name__
         ranges: list[TimeRange] = []
         first = last = arrival
         times_read, growth, weight = False, 0, 0
         latest = arrival + MAX_CLOCK_SKEW
         for index, resource in enumerate(request.resources):
-            name = (encoding, peer, resource)
-            edit = kept.get(name) or self._search(name, (arrival, arrival))
+            name = (encoding_name, peer, resource)
+            edit = kept.get(name) or self._search(encoding, name, (arrival, arrival))
             if edit.timed:
                 if not times_read:
                     # Nearly always one holder has had its key for all of the request's records.
@@ -65,7 +68,7 @@ class Editor:
                     ranges = ranges or await request.time_ranges(arrival)
                     start, end = ranges[index]
                     if not (edit.since <= start and end < edit.until and end <= latest):
-                        edit = self._search(name, ranges[index])
+                        edit = self._search(encoding, name, ranges[index])
             if (growth := growth + len(edit.own) + len(edit.shared)) > self._max_growth:
                 return None
             edits.append(edit)
@@ -74,8 +77,8 @@ class Editor:
                 await self._pacer.pause()
         return edits
 
-    def _search(self, name: _Name, made: TimeRange) -> Edit:
-        encoding, peer, resource = name
+    def _search(self, encoding: type[Request], name: _Name, made: TimeRange) -> Edit:
+        _, peer, resource = name
         self._resolver.require_ready()
         sent = encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
         search = Search(self._resolver, sent, made, self._clock.now())
@@ -94,9 +97,11 @@ class Editor:
             weight += len(kept or b"") + len(own) + (len(shared) if is_new else 0)
         tally = tally_of(match.answer) if match.answer else 0
         times = search.timed, search.since, search.until
-        edit = Edit(kept, own, shared, *times, tuple(search.awaited), match.result, tally, weight)
-        if weight <= _MAX_EDIT_BYTES and edit.since < edit.until:
-            self._kept.keep(name, edit, search.keys, weight)
+        awaited = tuple([(*each.lookup, *each.occasion) for each in search.awaited])
+        edit = Edit(kept, own, shared, *times, awaited, match.result, tally, weight)
+        is_crowded = search.keys and self._kept.count(search.keys[0]) >= MAX_EDITS_PER_KEY
+        if weight <= _MAX_EDIT_BYTES and edit.since < edit.until and not is_crowded:
+            self._kept.keep(name, edit, tuple(search.keys), weight)
         return edit
 
     def _own_attributes(self, answer: Answer, sent: Sent, keys: list[str]) -> Attributes:

@@ -20,6 +20,7 @@ class ExportPacer:
     def __init__(self, pacer: Pacer) -> None:
         self._pacer = pacer
         self._lock = asyncio.Lock()
+        self._burst = asyncio.Lock()
         self._step_started = self._last_long_call = -inf
 
     async def start(self, size: int) -> None:
@@ -31,7 +32,19 @@ class ExportPacer:
             if self._lock.locked():
                 await self._take_turn()
                 return
+        if self._pacer.is_due():
+            await self.spread()
+            now = perf_counter()
         self._step_started = now
+
+    async def spread(self) -> None:
+        """Once a round of the event loop has taken long enough, exports go on one in each round.
+
+        They have a queue of their own, so that no lookup waits for the end of their burst.
+        """
+        if self._pacer.is_due():
+            async with self._burst:
+                await asyncio.sleep(0)
 
     async def pause(self) -> None:
         """Lets others run if the current step has taken long enough. It is cheap to await often."""

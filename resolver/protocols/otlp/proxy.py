@@ -67,6 +67,7 @@ class Proxy:
         self._waits = WaitBudget(backend, wait)
         self._max_growth = max_growth
         self.budget = budget = ByteBudget(max_in_flight)
+        self.stats = stats
         self._tallies = stats.lookups("otlp")
         help = "OTLP resources, by the key that found their pod or why none did."
         self._results = stats.counter("otlp_resources", help, "match", RESULTS)
@@ -77,6 +78,10 @@ class Proxy:
         """Listeners call this once for each error that they answer with."""
         if error.outcome:
             self._outcomes[error.outcome] += 1
+
+    async def pace(self) -> None:
+        """A listener awaits this before it does any work on a body that it has reserved."""
+        await self._pacer.spread()
 
     async def export(
         self,
@@ -162,8 +167,11 @@ class Proxy:
         if (edits := await self._editor.edits(request, sender.peer, sender.arrival)) is None:
             return None
         if may_wait and (awaiting := [edit for edit in edits if edit.awaited]):
-            self._waits.exempt({each for edit in awaiting if edit.own for each in edit.awaited})
-            awaited = {each for edit in awaiting for each in edit.awaited}
+            for edit in awaiting:
+                if edit.own:
+                    self._waits.exempt(edit.all_awaited())
+                    await self._pacer.pause()
+            awaited = (each for edit in awaiting for each in edit.all_awaited())
             if deadlines := await self._waits.worth_waiting(awaited):
                 return deadlines
         results, tallies, changed = self._results, self._tallies, False

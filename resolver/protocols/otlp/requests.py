@@ -1,15 +1,18 @@
 """What enrichment needs of an export request, whichever way it is encoded."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.byte_budget import Reservation
-from resolver.protocols.otlp.matching import OPAQUE, Awaited, Sent
+from resolver.protocols.otlp.matching import OPAQUE, Awaited, Occasion, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
 from resolver.protocols.otlp.times import TimeRange
+from resolver.runtime.waiting import Lookup
 
 MAX_RESOURCES = 100_000
 MAX_RESOURCE_BYTES = 256 * 1024
@@ -21,8 +24,11 @@ UNREAD: Sent = {"k8s.pod.uid": OPAQUE}
 """Stands for a resource that is over those limits. It matches no pod, and so passes unchanged."""
 
 
-class Edit(NamedTuple):
-    """How to change one resource. It holds until an event names a key that it was derived from."""
+class Edit(Struct, frozen=True, gc=False):
+    """How to change one resource. It holds until an event names a key that it was derived from.
+
+    There can be 100,000 at once, so it holds nothing that the garbage collector must visit.
+    """
 
     kept: bytes | None
     """The resource without the values that are replaced, where there are any."""
@@ -34,11 +40,16 @@ class Edit(NamedTuple):
     """Whether it is only for records that were made from `since` up to `until`."""
     since: float
     until: float
-    awaited: tuple[Awaited, ...]
+    awaited: tuple[tuple[Any, ...], ...]
+    """The fields of each `Awaited`: those of its lookup, and then those of its occasion."""
     result: str
     tally: int
     weight: int
     """Roughly the bytes that keeping it costs."""
+
+    def all_awaited(self) -> Iterator[Awaited]:
+        for key, at, cluster, *occasion in self.awaited:
+            yield Awaited(Lookup(key, at, cluster), Occasion(*occasion))
 
 
 class Request(Protocol):

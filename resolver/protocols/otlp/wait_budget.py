@@ -1,6 +1,6 @@
 """Holds a batch for a pod that may be brand new, without letting hopeless keys slow every batch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from cachetools import TTLCache
 
@@ -34,11 +34,11 @@ class WaitBudget:
         """For how many more seconds batches may be held in vain."""
         self._allowance_at = self._charged_until = clock()
 
-    def exempt(self, awaited: Collection[Awaited]) -> None:
+    def exempt(self, awaited: Iterable[Awaited]) -> None:
         """These belong to a resource whose pod was found, so waiting for them costs no budget."""
         self._exempt.update(dict.fromkeys(map(_turn, awaited), True))
 
-    async def worth_waiting(self, awaited: Collection[Awaited]) -> dict[Awaited, float]:
+    async def worth_waiting(self, awaited: Iterable[Awaited]) -> dict[Awaited, float]:
         """The deadline of each lookup whose key has not yet had its wait."""
         if not self._wait:
             return {}

@@ -14,13 +14,14 @@ from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.replies import JSON, PROTOBUF, error_as_json, response_as_json
 from resolver.protocols.otlp.signals import SIGNALS
-from resolver.protocols.otlp.status import ExportError, incomplete, malformed, overloaded, too_slow
+from resolver.protocols.otlp.status import ExportError, incomplete, malformed, too_slow
 from resolver.server.otlp.compression import ENCODINGS, Decompressor, over_limit
 from resolver.server.otlp.grpc_reader import ARRIVAL_TIMEOUT
 from resolver.server.otlp.headers import forwarded
+from resolver.server.otlp.http_server import SenderServer
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
-from resolver.server.transports.http.buffers import BoundedServer, Connection
+from resolver.server.transports.http.buffers import Connection
 
 _SIGNALS = {signal.http_path: signal for signal in SIGNALS}
 _MAX_HEADER_BYTES = 16 * 1024
@@ -36,11 +37,7 @@ async def start_http(
 ) -> Callable[[], Awaitable[None]]:
     """Starts the listener, and returns the function that drains it."""
     receiver = _Receiver(proxy, decompressor, options)
-    server = BoundedServer(
-        receiver.handle,
-        lambda: proxy.count_refusal(overloaded("too many requests are arriving at once")),
-        lambda: proxy.count_refusal(malformed("the request is not HTTP")),
-    )
+    server = SenderServer(receiver.handle, proxy)
     runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
     context = certificates.http_context() if certificates else None
@@ -109,11 +106,13 @@ class _Receiver:
         if encoding not in ENCODINGS:
             return raw
         memory.resize(CALL_BYTES + len(raw))
+        await self._proxy.pace()
         return await self._decompressor.decompress(encoding, raw, memory)
 
     async def _receive(self, request: web.BaseRequest, memory: Reservation) -> bytes:
         """Reads a body that is still arriving, which the budget may stop to make room."""
         budget, deadline = self._proxy.budget, asyncio.timeout(ARRIVAL_TIMEOUT)
+        memory.declared_size = request.content_length or 0
         memory.resize(CALL_BYTES)
 
         def stop() -> None:

@@ -15,7 +15,6 @@ from resolver.server.otlp.http_listener import start_http
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.otlp.upstream import ReconnectingUpstream
 from resolver.server.tls import Certificates
-from resolver.server.transports.grpcio import listen
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +41,7 @@ async def serve_otlp(
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
         if otlp.listen:
-            server = new_otlp_server(proxy, decompressor, otlp, options)
-            address = listen(server, otlp.listen, "--otlp-listen", certificates)
+            server, address = new_otlp_server(proxy, decompressor, otlp, options, certificates)
             await server.start()
             stops.append(partial(server.stop, grace))
             log.info("OTLP over gRPC on %s", address)

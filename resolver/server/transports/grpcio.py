@@ -11,6 +11,7 @@ import grpc
 
 from resolver.core.errors import InputError
 from resolver.protocols.handlers import MAX_MESSAGE_BYTES, Exchange, RefusalError, Unary
+from resolver.server import limits
 from resolver.server.dispatcher import Call, Dispatcher, Route
 from resolver.server.options import Address, ServerOptions
 from resolver.server.tls import Certificates
@@ -30,7 +31,6 @@ STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 _NEVER = 2**31 - 1
 _UNREAD_BYTES_PER_CALL = 16 * 1024
 _READ_BUFFER_BYTES = 8 * 1024
-_MIN_CONNECTION_LIMIT = 8192
 _MIN_QUEUE_LIMIT = 16_384
 
 _aborts: set[asyncio.Task[None]] = set()
@@ -90,7 +90,7 @@ class GrpcioListener:
         self, dispatcher: Dispatcher, options: ServerOptions, certificates: Certificates | None
     ) -> None:
         self._dispatcher = dispatcher
-        max_connections = min(max(_MIN_CONNECTION_LIMIT, 2 * options.max_concurrent_calls), _NEVER)
+        max_connections = limits.max_connections(options.max_concurrent_calls)
         self.server = grpc.aio.server(
             options=[
                 *shared_settings(options),

@@ -63,6 +63,14 @@ class AcceptedSockets:
                 return int(_BYTES_RECEIVED.unpack(info)[0])
         return None
 
+    def shut_down_all(self, peer_texts: list[str]) -> int:
+        """Returns how many of these connections were still open."""
+        self.allow_search()
+        peers = [peer for peer in map(peer_of, peer_texts) if self.is_open(peer)]
+        for peer in peers:
+            self.shut_down(peer)
+        return len(peers)
+
     def shut_down(self, peer: Peer) -> None:
         """gRPC then cancels the connection's calls, and closes the descriptor itself."""
         with contextlib.suppress(OSError):

@@ -1,16 +1,18 @@
 """Under small versions of the benchmark's loads, healthy senders still get through."""
 
 import asyncio
+import gc
 import tracemalloc
 
 import grpc
+import psutil
 import pytest
 
-from resolver.protocols.otlp import pacing
+from resolver.protocols.otlp import edits, pacing
 from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.status import ExportError
 from resolver.server.options import Address, ServerOptions
-from resolver.server.otlp import grpc_reader
+from resolver.server.otlp import grpc_reader, idle
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.otlp.serve import serve_otlp
 from testbed import objects as o
@@ -93,6 +95,36 @@ def test_a_grpc_message_has_a_deadline(monkeypatch):
     assert backend.stats.counters["otlp_requests"].values["incomplete"] == 1
 
 
+@pytest.mark.parametrize("listener", ["listen", "http_listen"])
+def test_idle_connections_give_way_but_not_one_with_an_open_export(listener, monkeypatch):
+    monkeypatch.setattr(idle, "MAX_IDLE_BYTES", 100 * KIB)
+    backend, port = backend_of(RESOLVER), free_port()
+    is_grpc = listener == "listen"
+    exports = loads.grpc_exports if is_grpc else loads.http_exports
+    stalled = loads.stalled_grpc_exports if is_grpc else loads.stalled_http_exports
+
+    def open_connections():
+        mine = psutil.Process().net_connections()
+        return sum(each.laddr.port == port and each.status == "ESTABLISHED" for each in mine)
+
+    def send():
+        with stalled(port, 1, IP, 1000) as oldest:
+            oldest.run(0.3)
+            with exports(port, 30, IP, 1000) as senders:
+                assert senders.run(20)["OK" if is_grpc else "200"] == 30
+                closed = backend.stats.counters["connections_closed"].values
+                eventually(lambda: 1 < open_connections() == 31 - closed["idle_senders"] <= 13)
+            assert oldest.run(0.1) == {OPEN: 1}
+
+    async def main(sink):
+        options = OtlpOptions(upstream=sink.url, **{listener: Address("127.0.0.1", port)})
+        async with serve_otlp(options, ServerOptions(), None, backend):
+            await asyncio.to_thread(send)
+
+    with Sink("grpc") as sink:
+        asyncio.run(main(sink))
+
+
 def test_stalled_http_bodies_give_way(server):
     with loads.stalled_http_exports(server.http_port, 6, IP, 1000 * KIB) as posts:
         stalled = run_until(posts, lambda outcomes: outcomes["503"] >= 3)[OPEN]
@@ -145,6 +177,53 @@ def test_a_flood_of_large_requests_leaves_room_for_a_small_one():
             Reservation(budget).resize(MIB)
     assert budget.in_flight == 64 * MIB
     Reservation(budget).resize(MIB // 2)
+
+
+def test_a_flood_of_large_bodies_that_have_only_begun_leaves_room_too():
+    budget = ByteBudget(64 * MIB)
+    with pytest.raises(ExportError, match="in flight"):
+        for _ in range(5000):
+            arriving = Reservation(budget)
+            arriving.declared_size = MIB
+            arriving.resize(16 * KIB)
+    Reservation(budget).resize(MIB // 4)
+
+
+@pytest.mark.parametrize("body", [loads.unknown_pods, loads.many_resources])
+def test_kept_edits_give_the_garbage_collector_nothing_to_visit(body):
+    def tracked():
+        # A collection stops tracking only one level of nested tuples.
+        for _ in range(3):
+            gc.collect()
+        return len(gc.get_objects())
+
+    proxy = Inline(RESOLVER)
+    proxy.raw(body(IP, KIB))
+    before = tracked()
+    proxy.raw(body(IP, 60 * KIB))
+    assert tracked() - before < 200
+
+
+def test_one_pod_has_a_limited_number_of_kept_edits(monkeypatch):
+    monkeypatch.setattr(edits, "MAX_EDITS_PER_KEY", 5)
+    proxy = Inline(RESOLVER)
+    assert proxy.raw(loads.many_resources(IP, 60 * 20)).count(b"k8s.workload.name") == 20
+    assert len(proxy.proxy._editor._kept) == 5
+
+
+def test_a_burst_of_short_exports_is_spread_over_rounds_of_the_loop(monkeypatch):
+    monkeypatch.setattr("resolver.runtime.pacing._WORK_PER_ROUND", -1)
+    proxy, raw = Inline(RESOLVER), loads.long_name(IP, 100)
+
+    async def main():
+        pending = {asyncio.create_task(proxy.send_raw(raw)) for _ in range(50)}
+        while pending:
+            await asyncio.sleep(0)
+            done = {each for each in pending if each.done()}
+            assert len(done) < 10
+            pending -= done
+
+    asyncio.run(main())
 
 
 def test_one_request_at_a_time_may_pass_the_limit():
