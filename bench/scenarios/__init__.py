@@ -9,6 +9,7 @@ from bench.scenarios import (
     commands,
     copies,
     envoy,
+    logs,
     otlp,
     otlp_overload,
     overload,
@@ -44,4 +45,6 @@ SCENARIOS = {
     "shapes": size.odd_shapes,
     "snapshots": commands.snapshots,
     "cli": commands.cli,
+    "enrich": logs.enrich,
+    "http": logs.http,
 }
