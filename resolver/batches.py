@@ -2,7 +2,8 @@
 
 from collections.abc import Generator, Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypedDict
+from types import NoneType
+from typing import NamedTuple, TypedDict, cast
 
 from resolver.core.keys import MAX_BATCH_KEYS, MAX_KEY_LENGTH
 from resolver.v1 import resolver_pb2 as pb
@@ -81,6 +82,9 @@ def shortened(keys: Iterable[str]) -> list[str]:
 
 
 def _in_seconds(times: Iterable[Time]) -> list[float | None]:
+    times = list(times)
+    if {*map(type, times)} <= {float, NoneType}:
+        return cast("list[float | None]", times)
     return [time.timestamp() if isinstance(time, datetime) else time for time in times]
 
 

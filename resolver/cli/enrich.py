@@ -7,6 +7,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from resolver.cli.asking import add_asking_options, open_source
 from resolver.cli.enriching.copying import Copier
@@ -16,6 +17,7 @@ from resolver.cli.text import printable
 from resolver.cli.values import time_zone
 from resolver.core.errors import InputError
 
+_CALLS_AT_ONCE = 4
 _NAMED = ("pod", "service", "node")
 
 
@@ -54,11 +56,11 @@ def run(args: argparse.Namespace) -> int:
     # A misspelled file should be found out before the others have been copied.
     sizes = [0 if path == "-" else os.stat(path).st_size for path in paths]
     times = Times(args.time, args.timezone) if args.time else None
-    with open_source(args) as source:
+    with open_source(args) as source, ThreadPoolExecutor(_CALLS_AT_ONCE) as callers:
         # The collector would otherwise visit the whole cluster again for every few reads.
         gc.freeze()
         columns = [KeyColumns(field, source, args.cluster) for field in args.key]
-        copier = Copier(columns, times)
+        copier = Copier(columns, times, callers)
         try:
             _copy(copier, paths, sizes)
         except KeyboardInterrupt:
@@ -100,16 +102,16 @@ def _print_summary(rows: int, columns: Sequence[KeyColumns], times: Times | None
     for each in columns:
         named, unnamed = Counter[str](), Counter[str]()
         for tally, count in each.tallies.items():
-            if tally.outcome in _NAMED:
-                named.update(all=count, stale=count * tally.stale)
-                named.update(incomplete=count * tally.incomplete)
+            outcome, *caveats = tally.split()
+            if outcome in _NAMED:
+                named.update(dict.fromkeys(["all", *caveats], count))
             else:
-                unnamed[tally.outcome] += count
+                unnamed[outcome] += count
         line = f"{each.field.name}: {named.pop('all', 0):,} named"
-        if doubts := _counts(+named):
+        if doubts := _counts(named):
             line += f" ({doubts})"
         lines.append(f"{line}; {_counts(unnamed)}" if unnamed else line)
-    if times and any(tally.outcome == BAD_TIME for each in columns for tally in each.tallies):
+    if times and any(each.tallies[BAD_TIME] for each in columns):
         example = (times.first_bad or "")[:60]
         lines.append(f"{times.field}: {example!r} is not one moment in RFC 3339 or Unix time")
     print(*map(printable, lines), sep="\n", file=sys.stderr)

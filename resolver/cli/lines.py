@@ -46,7 +46,7 @@ class LineReader:
         self.encoding = "utf-8"
         """It is known once the first lines have been yielded."""
         self.position = 0
-        """How many bytes of a file have been read."""
+        """How many bytes of a file have been read. It stays 0 for a pipe."""
 
     def __iter__(self) -> Iterator[Lines]:
         rest, separator, ending = "", "", "\n"

@@ -3,19 +3,21 @@
 import codecs
 import logging
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future
 from itertools import chain
 
-from resolver.cli.enriching.delimited import Delimited, Header, possible_headers
+from resolver.cli.enriching.delimited import Delimited
+from resolver.cli.enriching.first_lines import find_header, has_json, is_remark, why_no_header
 from resolver.cli.enriching.json_lines import JsonLines
-from resolver.cli.enriching.naming import KeyColumns, Times
-from resolver.cli.enriching.rows import Format, Rows, no_such_field
+from resolver.cli.enriching.naming import KeyColumns, Result, Times
+from resolver.cli.enriching.rows import Format, Rows
 from resolver.cli.lines import ENCODING_ERRORS, LineReader, Lines
 from resolver.core.errors import InputError
 
-# A title or comments may come before the header.
-_MAX_LINES_BEFORE_HEADER = 50
 _ROWS_BEFORE_WARNING = 10
+_READS_AHEAD = 2
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,11 @@ log = logging.getLogger(__name__)
 class Copier:
     """Writes any number of files as one log, in the format and the encoding of the first."""
 
-    def __init__(self, columns: Sequence[KeyColumns], times: Times | None) -> None:
+    def __init__(
+        self, columns: Sequence[KeyColumns], times: Times | None, callers: Executor
+    ) -> None:
+        self._callers = callers
+        self._pending = deque[tuple[Rows, list[Future[Sequence[Result]]]]]()
         self._columns = columns
         self._times = times
         self._key_fields = [each.field.name for each in columns]
@@ -37,22 +43,33 @@ class Copier:
         self.rows = 0
 
     def copy(self, reader: LineReader) -> Iterator[None]:
-        """Yields each time that it has written all the rows that have arrived."""
+        """Yields after each read. Rows from a pipe have all been written by then."""
+        try:
+            yield from self._read(reader)
+        except InputError:
+            # The rows before a damaged part of a file are still good.
+            self._write_pending(0)
+            raise
+        self._write_pending(0)
+
+    def _read(self, reader: LineReader) -> Iterator[None]:
         form = None
         for lines in reader:
             if self._encoder is None:
                 self._encoder = codecs.getincrementalencoder(reader.encoding)(ENCODING_ERRORS)
             if form:
                 self._warn_of_missing_fields(form)
-            elif all(map(_is_remark, lines.texts)) and not self._find_header(lines):
+            elif all(map(is_remark, lines.texts)) and not find_header(lines, self._wanted):
                 self._write(lines.joined(0, len(lines.texts)))
                 continue
             else:
                 form, lines = self._begin(reader.name, lines)
-            self._write_rows(form.read(lines), form)
+            self._look_up(form.read(lines))
+            # A server works on a file's next rows while we write the last.
+            self._write_pending(_READS_AHEAD if reader.position else 0)
             yield
         if form:
-            self._write_rows(form.finish(), form)
+            self._look_up(form.finish())
 
     def finish(self) -> None:
         if self._format and (problem := self._format.missing_fields()):
@@ -62,7 +79,7 @@ class Copier:
         """Tells a file's format by its first lines, and returns the lines after any header."""
         earlier = self._format
         form: Format
-        if found := self._find_header(lines):
+        if found := find_header(lines, self._wanted):
             position, header = found
             form = Delimited(header, self._wanted, self._key_fields)
             if earlier is None:
@@ -73,35 +90,14 @@ class Copier:
             else:
                 raise InputError(f"{name} has other fields than the files before it")
             lines = lines.after(position + 1)
-        elif not _has_json(lines):
-            raise InputError(f"{name}: {self._why_no_header(lines)}")
+        elif not has_json(lines):
+            raise InputError(f"{name}: {why_no_header(lines, self._wanted)}")
         elif isinstance(earlier, Delimited):
             raise InputError(f"{name} has another format than the files before it")
         else:
             form = earlier or JsonLines(self._wanted, self._key_fields)
         self._format = form
         return form, lines
-
-    def _find_header(self, lines: Lines) -> tuple[int, Header] | None:
-        for position, text in enumerate(lines.texts[:_MAX_LINES_BEFORE_HEADER]):
-            if _is_json(text):
-                break
-            for header in possible_headers(text):
-                if all(map(header.positions, self._wanted)):
-                    return position, header
-        return None
-
-    def _why_no_header(self, lines: Lines) -> str:
-        texts = [text for text in lines.texts[:_MAX_LINES_BEFORE_HEADER] if text.strip()]
-        if "\0" in "".join(texts):
-            return "it is not text; of compressed files, only gzip is read"
-        if texts[0].lstrip().startswith("["):
-            return "it has no header; if it is a JSON array, `jq -c '.[]'` makes lines of it"
-        headers = [header for text in texts for header in possible_headers(text)]
-        best = max(headers, key=lambda header: len(set(self._wanted).intersection(header.names)))
-        return no_such_field(
-            [each for each in self._wanted if not best.positions(each)], best.names
-        )
 
     def _warn_of_missing_fields(self, form: Format) -> None:
         """A later row of JSON may yet have the field, so only the end makes this an error."""
@@ -110,11 +106,22 @@ class Copier:
             self._has_warned = True
             log.warning("so far, %s", problem)
 
-    def _write_rows(self, rows: Rows, form: Format) -> None:
+    def _look_up(self, rows: Rows) -> None:
         times = self._times.read(rows.columns[self._times.field]) if self._times else None
-        added = [each.added_texts(rows, times, form) for each in self._columns]
-        self._write("".join(chain.from_iterable(zip(rows.heads, *added, rows.tails, strict=True))))
-        self.rows += len(rows.heads) - len(rows.unchanged - rows.malformed)
+        calls = [self._callers.submit(each.look_up, rows, times) for each in self._columns]
+        self._pending.append((rows, calls))
+
+    def _write_pending(self, keep: int) -> None:
+        while self._format and len(self._pending) > keep:
+            rows, calls = self._pending[0]
+            added = [
+                each.added_texts(rows, call.result(), self._format)
+                for each, call in zip(self._columns, calls, strict=True)
+            ]
+            self._pending.popleft()
+            pieces = zip(rows.heads, *added, rows.tails, strict=True)
+            self._write("".join(chain.from_iterable(pieces)))
+            self.rows += len(rows.heads) - len(rows.unchanged - rows.malformed)
 
     def _write(self, text: str) -> None:
         assert self._encoder is not None
@@ -124,15 +131,3 @@ class Copier:
             raise InputError("the files have different encodings") from None
         self._unwritten = ""
         sys.stdout.buffer.flush()
-
-
-def _is_remark(text: str) -> bool:
-    return not text.strip() or text.startswith("#")
-
-
-def _is_json(text: str) -> bool:
-    return text.lstrip().startswith("{")
-
-
-def _has_json(lines: Lines) -> bool:
-    return any(map(_is_json, lines.texts)) and lines.texts[0].strip() != "["

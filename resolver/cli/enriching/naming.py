@@ -1,10 +1,12 @@
 """Looks up the keys of a log's rows, each for its row's time, and counts the outcomes."""
 
 import logging
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import compress
+from operator import itemgetter
 from typing import NamedTuple
 
 from resolver.cli.asking import Source
@@ -37,12 +39,8 @@ class KeyField(NamedTuple):
         return cls(name, port) if name else cls(text)
 
 
-class Tally(NamedTuple):
-    """What the summary counts of one answer."""
-
-    outcome: str
-    stale: bool = False
-    incomplete: bool = False
+Result = bytes | str
+"""An encoded answer, or the reason why a row has none."""
 
 
 class Times:
@@ -82,31 +80,30 @@ class KeyColumns:
         self.field = field
         self._source = source
         self._cluster = cluster
-        self._texts: dict[bytes | str, str] = {_NOT_A_ROW: ""}
-        self._tally_of: dict[bytes | str, Tally] = {_NOT_A_ROW: Tally(_NOT_A_ROW)}
-        self._tallies = Counter[Tally]()
+        self._known: dict[Result, tuple[str, str]] = {}
+        """For each result, its added text and its entry in `tallies`."""
+        self.tallies = Counter[str]()
+        """Rows by outcome, followed by the words `stale` and `incomplete` where they apply."""
 
-    @property
-    def tallies(self) -> dict[Tally, int]:
-        return {tally: n for tally, n in self._tallies.items() if tally.outcome != _NOT_A_ROW}
-
-    def added_texts(self, rows: Rows, times: list[float | None] | None, form: Format) -> list[str]:
-        """One for each row. Without `times`, the keys are looked up for the present."""
+    def look_up(self, rows: Rows, times: list[float | None] | None) -> Sequence[Result]:
+        """One result for each row, for the present if there are no times. It is thread-safe."""
         keys = self._keys(rows)
         problems = _problems(rows, keys, times)
-        if any(problems):
-            usable = [not problem for problem in problems]
-            times = times and list(compress(times, usable))
-            answers = iter(self._ask(list(compress(keys, usable)), times))
-            results: Sequence[bytes | str] = [problem or next(answers) for problem in problems]
-        else:
-            results = self._ask(keys, times)
-        if len(self._texts) > _MAX_KEPT_ANSWERS:
-            self._texts, self._tally_of = {_NOT_A_ROW: ""}, {_NOT_A_ROW: Tally(_NOT_A_ROW)}
-        for result in set(results).difference(self._texts):
-            self._learn(result, form)
-        self._tallies.update(map(self._tally_of.__getitem__, results))
-        texts = list(map(self._texts.__getitem__, results))
+        if not any(problems):
+            return self._ask(keys, times)
+        usable = [not problem for problem in problems]
+        times = times and list(compress(times, usable))
+        answers = iter(self._ask(list(compress(keys, usable)), times))
+        return [problem or next(answers) for problem in problems]
+
+    def added_texts(self, rows: Rows, results: Sequence[Result], form: Format) -> list[str]:
+        if len(self._known) > _MAX_KEPT_ANSWERS:
+            self._known.clear()
+        known = self._known.get
+        entries = [known(result) or self._learn(result, form) for result in results]
+        self.tallies.update(map(itemgetter(1), entries))
+        del self.tallies[_NOT_A_ROW]
+        texts = list(map(itemgetter(0), entries))
         for index in rows.unchanged:
             texts[index] = ""
         return texts
@@ -121,16 +118,15 @@ class KeyColumns:
         answers = self._source.resolve_many(keys, times=times, cluster=self._cluster, brief=True)
         return list(map(pb.Answer.SerializeToString, answers))
 
-    def _learn(self, result: bytes | str, form: Format) -> None:
-        """Takes in an encoded answer, or the reason why a row has none."""
+    def _learn(self, result: Result, form: Format) -> tuple[str, str]:
         if isinstance(result, str):
-            names, tally = Names(result), Tally(result)
+            names, tally = Names(result), result
         else:
             answer = pb.Answer.FromString(result)
             names = names_of(answer)
-            tally = Tally(names.outcome, answer.stale, answer.incomplete)
-        self._texts[result] = form.added_text(self.field.name, names)
-        self._tally_of[result] = tally
+            tally = names.outcome + " stale" * answer.stale + " incomplete" * answer.incomplete
+        entry = self._known[result] = form.added_text(self.field.name, names), sys.intern(tally)
+        return entry
 
 
 def _problems(rows: Rows, keys: list[str], times: list[float | None] | None) -> list[str]:
