@@ -16,6 +16,7 @@ _CONDA_PACKAGES = {
     "kube-apiserver": "kubernetes-server=1.34.3",
     "kube-controller-manager": "kubernetes-server=1.34.3",
     "kubectl": "kubernetes-client=1.34.3",
+    "postgres": "postgresql=17.10",
     "prometheus": "prometheus=2.34.0",
 }
 # conda-forge's prometheus package leaves promtool out.

@@ -14,9 +14,10 @@ from testbed.waiting import eventually
 class Child:
     """Can be started again after it was killed."""
 
-    def __init__(self, command: Sequence[str | Path], log: Path) -> None:
+    def __init__(self, command: Sequence[str | Path], log: Path, user: str | None = None) -> None:
         self.command = [str(word) for word in command]
         self.log = log
+        self._user = user
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -34,7 +35,7 @@ class Child:
             raise RuntimeError(f"{self.command[0]} is already running")
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, user=self._user
             )
         atexit.register(self.kill)
         try:

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from testbed.binaries import require
 from testbed.control_plane import ControlPlane
+from testbed.postgres import Postgres
 from testbed.server import Server
 from testbed.trace_receiver import receiving_traces
 
@@ -48,6 +49,22 @@ def plane():
         require(name)
     with ControlPlane() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL, shared by all tests. Do not restart it."""
+    require("postgres")
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def history(request, tmp_path):
+    """What `--history` takes, for a new database of each sort."""
+    if request.param == "sqlite":
+        return str(tmp_path / "history.db")
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

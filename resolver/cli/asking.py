@@ -70,9 +70,10 @@ def open_source(
     `every_owner` also reads a cluster's kinds that only passed-over references name.
     """
     log_as_command()
-    if names_files(args) or names_cluster(args):
-        if args.server:
-            raise InputError("choose one of --server, --demo, --snapshot and a cluster")
+    others = names_files(args) or names_cluster(args)
+    if others or args.history:
+        if args.server or (others and args.history):
+            raise InputError("choose one of --server, --history, --demo, --snapshot and a cluster")
         from resolver.cli.local_source import open_local
 
         return open_local(args, every_owner)

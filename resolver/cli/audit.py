@@ -9,6 +9,7 @@ from resolver.cli.asking import add_asking_options, add_output_option, json_line
 from resolver.cli.describe import label
 from resolver.cli.drawing import console, styled
 from resolver.cli.text import printable
+from resolver.core.errors import InputError
 from resolver.v1 import resolver_pb2 as pb
 
 _TITLES = {
@@ -32,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.history:
+        raise InputError("an audit needs a cluster or a snapshot, as a history has no owner graph")
     request = pb.AuditRequest(cluster=args.cluster)
     with open_source(args, every_owner=True) as source:
         responses = list(source.stream("Audit", request, pb.AuditResponse))

@@ -14,6 +14,8 @@ from resolver.batches import Batches, Options, ResolveOptions, Time
 from resolver.cli.source_options import load_files, names_cluster, names_files
 from resolver.core.errors import InputError
 from resolver.core.resolver import Resolver
+from resolver.core.rules import Rules
+from resolver.history.location import Location
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import RefusalError, Subscription, Unary
 from resolver.protocols.native import inspection
@@ -26,6 +28,8 @@ from resolver.wire.status import Reason
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
+
+_TIMED = (pb.BatchResolveRequest, pb.ExplainRequest)
 
 Run = Callable[[Coroutine[Any, Any, Any]], Any]
 """Runs a coroutine on the handlers' event loop, and returns its result."""
@@ -51,6 +55,9 @@ def _open_backend(
 ) -> Backend:
     """Opens what the options name. Whatever it leaves running on the loop is on the stack."""
     rules = load_rules(args.rules)
+    if args.history:
+        backend: Backend = run(_open_history(args.history, rules, stack))
+        return backend
     if names_files(args):
         return Backend(Resolver(rules, [load_files(args, rules)]), Clock())
     from resolver.sources.kube.targets import find_targets
@@ -65,6 +72,22 @@ def _open_backend(
     return backend
 
 
+async def _open_history(
+    location: Location, rules: Rules, stack: contextlib.AsyncExitStack
+) -> Backend:
+    from resolver.history.reader import HistoryReader
+    from resolver.sources.unwatched import unwatched_store
+
+    backend = Backend(Resolver(rules), Clock())
+    history = backend.history = HistoryReader(
+        location, backend.resolver, backend.clock, backend.pacer
+    )
+    for name in await history.cluster_names():
+        backend.resolver.add(unwatched_store(name, rules))
+    stack.push_async_callback(history.close)
+    return backend
+
+
 class LocalSource:
     """A `Source` that calls the native handlers, so its answers are those that a server gives."""
 
@@ -72,6 +95,7 @@ class LocalSource:
         methods = [*Native(backend).methods(), *inspection.methods(backend)]
         self._methods = {method.path.removeprefix(SERVICE_PATH): method for method in methods}
         self._run = run
+        self._history = backend.history
         self._can_change = can_change
 
     def resolve_many(
@@ -115,6 +139,9 @@ class LocalSource:
                 batches.accept(pb.BatchResolveResponse.FromString(reply))
 
     async def _answer(self, method: str, request: Message) -> bytes:
+        if self._history and isinstance(request, _TIMED) and not request.HasField("at"):
+            # With no cluster to ask, the present is just another time.
+            request.at.FromMicroseconds(int(await self._history.present() * 1e6))
         unary = self._methods[method]
         assert isinstance(unary, Unary)
         reply = unary.handle(request.SerializeToString())

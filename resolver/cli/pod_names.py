@@ -21,7 +21,7 @@ _RESOURCE_PREFIXES = ("pod/", "pods/", "po/")
 def open_with_pod_names(args: argparse.Namespace) -> Iterator[Source]:
     """Like `open_source`, but a single `--namespace` also says where a bare name is."""
     namespace = args.namespace[0] if len(args.namespace) == 1 else ""
-    if namespace and (args.server or args.demo or args.snapshot):
+    if namespace and (args.server or args.history or args.demo or args.snapshot):
         # Here the option has no cluster to narrow down.
         args = argparse.Namespace(**vars(args) | {"namespace": ()})
     with open_source(args) as source:

@@ -39,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
     log_as_server(options.log_format, options.log_level)
     otlp = read_options(OtlpOptions, args, "otlp_")
     otlp.check_listeners(options.security)
+    if args.history and names_files(args):
+        raise InputError("--history records a cluster, so it cannot go with --snapshot or --demo")
 
     def on_ready(address: Address) -> None:
         log.info("ready on %s", address)
@@ -64,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
         from resolver.sources.files.rules_file import load_rules
 
         rules = load_rules(args.rules)
-        app = App(options, otlp, rules, targets or load_files(args, rules, options.cluster_name))
+        source = targets or load_files(args, rules, options.cluster_name)
+        app = App(options, otlp, rules, source, args.history)
         try:
             uvloop.run(app.run(on_ready))
         except InputError:

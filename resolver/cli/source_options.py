@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from resolver.cli.environment import Repeated
 from resolver.core.errors import InputError
+from resolver.history.location import Location
 
 if TYPE_CHECKING:
     from resolver.core.rules import Rules
@@ -42,6 +43,12 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         help="a file, or a folder of files, from `kubectl get -o yaml` or `-o json`",
     )
     add("--demo", action="store_true", help="the packaged demo cluster")
+    add(
+        "--history",
+        type=Location,
+        metavar="PATH|URL",
+        help="a SQLite file or postgresql:// database with days of history; a server writes it",
+    )
     add("--rules", type=Path, metavar="FILE", help="more rules for naming workloads")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from resolver.core.records import Pod, Resource
+from resolver.core.time.claims import Claim
 
 
 class PodChanged(NamedTuple):
@@ -48,6 +49,22 @@ class NamespaceChanged(NamedTuple):
     name: str
 
 
+class KeysReleased(NamedTuple):
+    """A pod has given up these keys. It adds to a `PodChanged`, for those who record claims."""
+
+    uid: str
+    claims: Sequence[tuple[str, Claim]]
+    keys: Sequence[str] = ()
+
+
+class Forgetting(NamedTuple):
+    """The last chance to read a deleted pod, or the ended claims of Nodes and Services on keys."""
+
+    uid: str = ""
+    claimed: Sequence[str] = ()
+    keys: Sequence[str] = ()
+
+
 class CoverageChanged(NamedTuple):
     """A watch fell behind or caught up. Any answer about a given time may differ, but no other."""
 
@@ -66,6 +83,8 @@ Event = (
     | NodeChanged
     | ServiceChanged
     | NamespaceChanged
+    | KeysReleased
+    | Forgetting
     | CoverageChanged
     | Reset
 )

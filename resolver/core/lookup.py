@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from math import inf
 
-from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
+from resolver.core.answer import NOW, Answer, Miss, Outcome, ambiguous, missed
+from resolver.core.claim_reader import ClaimReader
 from resolver.core.keys import Form, Key, node_port_key
 from resolver.core.records import NODE, Pod, Resource
-from resolver.core.selected import sole_workload
-from resolver.core.store.reader import Store
 from resolver.core.time.claims import NODE_BASES, Basis, Claim
+from resolver.core.time.coverage import Stretch
 from resolver.core.time.ranking import holders_at, holders_now
 from resolver.core.time.window import MAX_CLOCK_SKEW, When
 
@@ -21,7 +21,7 @@ Rank = Callable[[list[Claim], str], list[Claim] | None]
 """Picks the holders among the claims on a key, or gives None where it cannot tell."""
 
 
-def look_up(store: Store, key: Key, when: When | None = None) -> Answer:
+def look_up(store: ClaimReader, key: Key, when: When | None = None) -> Answer:
     if key.is_short_id and not store.has_key(key.text) and (ids := store.complete(key.text)):
         answers = [look_up(store, Key(Form.UNIQUE_ID, each), when) for each in ids]
         if len(answers) == 1:
@@ -34,8 +34,7 @@ def look_up(store: Store, key: Key, when: When | None = None) -> Answer:
         return _no_holder(store, "holds this key")
     answer = _answer(store, key, holders)
     if answer.outcome is Outcome.SERVICE and answer.resource:
-        running = [each for each in store.selected(answer.resource) if each.until == inf]
-        return answer._replace(behind=sole_workload(running))
+        return answer._replace(behind=store.workload_behind(answer.resource, NOW)[0])
     return answer
 
 
@@ -44,7 +43,16 @@ def oldest_remembered(retention: float, now: float) -> float:
     return now - (retention or MAX_CLOCK_SKEW)
 
 
-def answer_for(store: Store, claim: Claim, key: Key) -> Answer:
+def remembered_around(store: ClaimReader, when: When) -> Stretch:
+    """Whether the store has watched that time and is sure to remember it."""
+    oldest = oldest_remembered(store.retention, when.now)
+    if when.at < oldest:
+        return Stretch(False, -inf, oldest)
+    covered, since, until = store.coverage(when.at)
+    return Stretch(covered, max(since, oldest), until)
+
+
+def answer_for(store: ClaimReader, claim: Claim, key: Key) -> Answer:
     """The answer that one claim would give."""
     holder, status = claim.holder, store.status
     if isinstance(holder, Resource):
@@ -75,7 +83,7 @@ def answer_for(store: Store, claim: Claim, key: Key) -> Answer:
     return answer
 
 
-def _look_up_at(store: Store, key: Key, when: When) -> Answer:
+def _look_up_at(store: ClaimReader, key: Key, when: When) -> Answer:
     at, now = when
     if at > now + MAX_CLOCK_SKEW:
         return _IN_THE_FUTURE
@@ -92,10 +100,10 @@ def _look_up_at(store: Store, key: Key, when: When) -> Answer:
         answer = _answer(store, key, holders)
         if answer.outcome is Outcome.SERVICE and answer.resource:
             # Outside coverage, pods of other workloads may have come and gone behind it.
-            selected = store.selected(answer.resource) if coverage.covered else []
-            edges += [edge for each in selected for edge in (each.since, each.until)]
-            running = [each for each in selected if each.since <= at < each.until]
-            answer = answer._replace(behind=sole_workload(running))
+            if coverage.covered:
+                behind, changes = store.workload_behind(answer.resource, at)
+                answer = answer._replace(behind=behind)
+                edges += changes
         elif all(claim.is_certain(at) for claim in holders):
             # Certain claims need no coverage, so its edges do not end the interval.
             del edges[:2]
@@ -112,7 +120,7 @@ def _look_up_at(store: Store, key: Key, when: When) -> Answer:
     return answer._replace(since=since, until=until)
 
 
-def _holders(store: Store, key: Key, rank: Rank, *, timed: bool) -> list[Claim] | None:
+def _holders(store: ClaimReader, key: Key, rank: Rank, *, timed: bool) -> list[Claim] | None:
     claims = store.claims(key, timed=timed)
     holders = rank(claims, key.text)
     if not holders or all(isinstance(claim.holder, Pod) for claim in holders):
@@ -127,7 +135,7 @@ def _holders(store: Store, key: Key, rank: Rank, *, timed: bool) -> list[Claim] 
 
 
 def _claims_on_port(
-    store: Store, key: Key, nodes: list[str], claims: list[Claim], *, timed: bool
+    store: ClaimReader, key: Key, nodes: list[str], claims: list[Claim], *, timed: bool
 ) -> Iterator[list[Claim]]:
     """For an address that a node or a load balancer has: each sort of claim, strongest first."""
     yield [each for node in nodes for each in store.host_port_claims(node, key, timed=timed)]
@@ -146,7 +154,7 @@ def _distinct(claims: list[Claim]) -> list[Claim]:
     return list({claim.holder.uid: claim for claim in claims}.values())
 
 
-def _answer(store: Store, key: Key, holders: list[Claim]) -> Answer:
+def _answer(store: ClaimReader, key: Key, holders: list[Claim]) -> Answer:
     answers = [answer_for(store, claim, key) for claim in holders]
     if len(answers) == 1:
         return answers[0]
@@ -159,7 +167,7 @@ def _answer(store: Store, key: Key, holders: list[Claim]) -> Answer:
     return ambiguous(answers, "pods of different workloads have an equal claim to this key")
 
 
-def _no_holder(store: Store, verb: str) -> Answer:
+def _no_holder(store: ClaimReader, verb: str) -> Answer:
     """Says what was not searched, so that a miss never claims more than we know."""
     namespaces, unlisted = store.status.namespaces, store.status.unlisted
     detail = "no pod" if unlisted else "nothing"

@@ -1,9 +1,11 @@
 """Answers a caller's key from any number of clusters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
+from typing import TypeVar
 
 from resolver.core.answer import Answer, Miss, Outcome, ambiguous, missed
+from resolver.core.claim_reader import ClaimReader
 from resolver.core.errors import NotReadyError
 from resolver.core.events import Event, Listener, Listeners, Registration, Reset
 from resolver.core.keys import Form, InvalidKeyError, Key, parse_key
@@ -11,7 +13,9 @@ from resolver.core.lookup import look_up, name_namespaces
 from resolver.core.rules import Rules
 from resolver.core.store.reader import Store
 from resolver.core.time.window import When
-from resolver.core.walk import nearest_owner
+from resolver.core.walk import ChainOwners, nearest_owner
+
+R = TypeVar("R", bound=ClaimReader)
 
 
 class Resolver:
@@ -97,16 +101,17 @@ class Resolver:
         except InvalidKeyError as error:
             return Answer(Outcome.INVALID, detail=str(error))
         if not cluster:
-            return _across(list(self._stores.values()), key, when)
+            return across(list(self._stores.values()), key, when)
         if cluster not in self._stores:
             return Answer(Outcome.INVALID, detail="no cluster has that name")
-        return _across([self._stores[cluster]], key, when)
+        return across([self._stores[cluster]], key, when)
 
     def with_owner(self, answer: Answer, kind: str) -> Answer:
         """Adds the nearest owner of a kind to an answer that has just been given."""
         if not kind or answer.lineage is None:
             return answer
-        owner = nearest_owner(self._stores[answer.cluster].owners, answer.lineage, kind)
+        owners = ChainOwners(answer.lineage, self._stores[answer.cluster].owners)
+        owner = nearest_owner(owners, answer.lineage, kind)
         return answer._replace(owner_sought=True, owner=owner)
 
     def _pass_on(self, event: Event) -> None:
@@ -117,7 +122,13 @@ class Resolver:
         self._listeners.send(event)
 
 
-def _across(stores: list[Store], key: Key, when: When | None) -> Answer:
+def across(
+    stores: list[R],
+    key: Key,
+    when: When | None,
+    look_up: Callable[[R, Key, When | None], Answer] = look_up,
+) -> Answer:
+    """Makes one answer of those that each cluster gives."""
     answers = {store: look_up(store, key, when) for store in stores if store.status.ready}
     found = [answer for answer in answers.values() if answer.outcome is not Outcome.UNKNOWN]
     if found and len(stores) == 1:
@@ -146,14 +157,14 @@ def _across(stores: list[Store], key: Key, when: When | None) -> Answer:
     )
 
 
-def _may_lack(store: Store, key: Key) -> bool:
+def _may_lack(store: ClaimReader, key: Key) -> bool:
     """Whether a stale watch could have brought the key. Only a name says in which namespace."""
     if key.form is Form.NAME:
         return store.status.is_stale_in(key.text.partition("/")[0])
     return bool(store.status.stale)
 
 
-def _out_of_reach(stores: list[Store]) -> Answer:
+def _out_of_reach(stores: list[R]) -> Answer:
     names = []
     for store in sorted(stores, key=lambda each: each.name):
         stale = store.status.stale

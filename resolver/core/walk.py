@@ -84,6 +84,19 @@ class Lineage:
     """The Services that select these pods, by name."""
 
 
+class ChainOwners:
+    """An `OwnerReader` that gives a lineage's own links as they were, even if they have gone."""
+
+    def __init__(self, lineage: Lineage, owners: OwnerReader) -> None:
+        self.cluster, self.rules = owners.cluster, owners.rules
+        self.status, self.is_expected = owners.status, owners.is_expected
+        self._links = {link.uid: link for link in lineage.chain if link != lineage.unread}
+        self._owners = owners
+
+    def get(self, uid: str) -> Resource | None:
+        return self._links.get(uid) or self._owners.get(uid)
+
+
 def find_owner(owners: OwnerReader, reference: Reference, namespace: str) -> Resource | WalkEnd:
     """The object that a dependent in this namespace refers to, or why there is none."""
     owner = owners.get(reference.uid)

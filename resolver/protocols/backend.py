@@ -1,10 +1,15 @@
 """What every adapter is built from."""
 
+from typing import TYPE_CHECKING
+
 from resolver.core.resolver import Resolver
 from resolver.protocols.stats import Stats
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 from resolver.runtime.waiting import Waiters
+
+if TYPE_CHECKING:
+    from resolver.history.reader import HistoryReader
 
 
 class Backend:
@@ -16,3 +21,5 @@ class Backend:
         self.pacer = Pacer()
         self.waiters = Waiters(resolver, clock, self.pacer)
         self.stats = Stats()
+        self.history: HistoryReader | None = None
+        """It is set before any adapter is built."""

@@ -1,7 +1,7 @@
 """Keeps what protocols derive from answers: once for each key, and once for all siblings."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
@@ -38,6 +38,24 @@ class SiblingCache(Generic[V]):
         return value
 
 
+class Intervals(KeyCache[str, list[tuple[float, float, bool, V]]]):
+    """For each key, in order: since, until, whether the answer is a miss, and the value."""
+
+    def find(self, raw: str, at: float) -> tuple[float, float, bool, V] | None:
+        if intervals := self.get(raw):
+            position = bisect_right(intervals, at, key=_since) if len(intervals) > 1 else 1
+            interval = intervals[position - 1]
+            if interval[0] <= at < interval[1]:
+                return interval
+        return None
+
+    def insert(self, raw: str, interval: tuple[float, float, bool, V], keys: Sequence[str]) -> None:
+        since, until = interval[:2]
+        others = [each for each in self.get(raw, ()) if each[1] <= since or until <= each[0]]
+        intervals = sorted([*others, interval], key=_since)
+        self.keep(raw, intervals, keys, len(intervals))
+
+
 class AnswerCache(KeyCache[str, V]):
     """`cache[key]` is always `derive(resolver.resolve(key))`, at the price of a dict lookup.
 
@@ -50,8 +68,7 @@ class AnswerCache(KeyCache[str, V]):
         self._resolver = resolver
         self._derive = derive
         self._retention = resolver.retention
-        self._intervals: KeyCache[str, list[tuple[float, float, bool, V]]] = KeyCache(MAX_INTERVALS)
-        """For each key, in order: since, until, whether the answer is a miss, and the value."""
+        self._intervals: Intervals[V] = Intervals(MAX_INTERVALS)
         resolver.subscribe(self._follow)
 
     def __missing__(self, raw: str) -> V:
@@ -65,14 +82,11 @@ class AnswerCache(KeyCache[str, V]):
 
     def get_at(self, raw: str, at: float, now: float) -> V | None:
         """The value for that time, if it is in the cache."""
-        if (intervals := self._intervals.get(raw)) and at <= now + MAX_CLOCK_SKEW:
-            position = bisect_right(intervals, at, key=_since) if len(intervals) > 1 else 1
-            since, until, missed, value = intervals[position - 1]
-            # A miss changes its reason as it ages, and no event says so.
-            aged = missed and at < oldest_remembered(self._retention, now)
-            if since <= at < until and not aged:
-                return value
-        return None
+        if (interval := self._intervals.find(raw, at)) is None or at > now + MAX_CLOCK_SKEW:
+            return None
+        # A miss changes its reason as it ages, and no event says so.
+        aged = interval[2] and at < oldest_remembered(self._retention, now)
+        return None if aged else interval[3]
 
     def at(self, raw: str, at: float, now: float) -> V:
         if (value := self.get_at(raw, at, now)) is not None:
@@ -80,12 +94,8 @@ class AnswerCache(KeyCache[str, V]):
         answer = self._resolver.resolve(raw, When(at, now))
         value = self._derive(answer)
         if answer.since <= at < answer.until and answer.miss is not Miss.BEFORE_RETENTION:
-            since, until = answer.since, answer.until
-            others = [e for e in self._intervals.get(raw, ()) if e[1] <= since or until <= e[0]]
-            intervals = sorted([*others, (since, until, bool(answer.miss), value)], key=_since)
-            self._intervals.keep(
-                raw, intervals, self._resolver.parse(raw).dependencies, len(intervals)
-            )
+            interval = (answer.since, answer.until, bool(answer.miss), value)
+            self._intervals.insert(raw, interval, self._resolver.parse(raw).dependencies)
         return value
 
     def _follow(self, event: Event) -> None:

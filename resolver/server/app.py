@@ -13,6 +13,7 @@ from resolver.core.events import Event, Reset
 from resolver.core.resolver import Resolver
 from resolver.core.rules import Rules
 from resolver.core.store.reader import Store
+from resolver.history.location import Location
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method
 from resolver.protocols.mesh import envoy, mixer
@@ -55,6 +56,7 @@ class App:
         otlp: OtlpOptions,
         rules: Rules,
         source: Store | Targets,
+        history: Location | None = None,
     ) -> None:
         self._otlp = otlp
         self._options = options
@@ -68,6 +70,11 @@ class App:
         if not isinstance(source, Store):
             timing = Timing(stale_after=options.stale_after)
             self._fleet = Fleet(self._resolver, source, timing, backend.clock, backend.pacer)
+        self._history = None
+        if history:
+            from resolver.server.history import open_history
+
+            self._history = open_history(history, options.history_retention, backend)
         self._resolver.declared_name = options.cluster_name
         self._pod_info = PodInfo(self._backend) if options.pod_info_metric else None
         self._health = Health([_SERVICE])
@@ -102,6 +109,8 @@ class App:
                 tasks.append(asyncio.create_task(certificates.warn_of_expiry()))
             if self._fleet:
                 tasks.append(asyncio.create_task(self._fleet.run()))
+            if self._history:
+                tasks.append(asyncio.create_task(self._history.run()))
             stack.push_async_callback(_cancel, tasks)
             await stack.enter_async_context(
                 serve_admin(admin_socket, self._why_not_ready, self._scrape, self._backend)

@@ -105,6 +105,7 @@ class BehaviourOptions:
 
     cluster_name: str = option("", "in answers (the context's name)", "NAME")
     retention: float = option(DEFAULT_RETENTION, "how long deleted pods keep answering ({default})")
+    history_retention: float = option(7 * 86400, "how long --history keeps the past (7d)")
     stale_after: float = option(
         30, "mark answers stale once a broken watch is this far behind ({default})"
     )

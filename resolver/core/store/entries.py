@@ -63,6 +63,17 @@ class Entry:
     def ended(self) -> bool:
         return self.pod.finished or self.times.deleted is not NEVER
 
+    def own_claims(self) -> list[Claim]:
+        pod = self.pod
+        claims = [self.name_claim(), self.id_claim(pod.uid)]
+        if not pod.template.host_network:
+            claims += map(self.address_claim, (*pod.ips[:1], *pod.secondary_ips[:1]))
+        if pod.dns_name:
+            claims.append(self.dns_claim())
+        if pod.template.has_host_ports and pod.placement.addresses:
+            claims.append(self.host_port_claim(""))
+        return claims
+
     def name_claim(self) -> Claim:
         return self._claim(Basis.POD_NAME, self.times.name_start(self.pod), self.times.deleted)
 

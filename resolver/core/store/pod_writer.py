@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from resolver.core.events import NodeChanged, PodChanged
+from resolver.core.events import Forgetting, KeysReleased, NodeChanged, PodChanged
 from resolver.core.records import Pod, Template
 from resolver.core.store.entries import Entry, Family, Released
 from resolver.core.store.hosts import Host
@@ -93,7 +93,13 @@ class PodWriter:
         if not entry.ended and (family is not old_family or not was_running):
             self._start_counting(entry, arrival.window.after)
         self._announce(keys if old_keys == keys else (*old_keys, *keys), entry)
-        for key, claim in released:
+        if released:
+            tables.listeners.send(KeysReleased(pod.uid, released))
+        room = _MAX_RELEASED_PER_POD - len(tables.released.get(entry, ()))
+        if len(released) > room:
+            # Nobody can be said not to have held the keys that are not kept.
+            tables.coverage.forget(arrival.window.by)
+        for key, claim in released[:room]:
             past = Released(entry, claim)
             tables.index.add((key,), past)
             tables.released.setdefault(entry, []).append(key)
@@ -111,11 +117,7 @@ class PodWriter:
             for address in old.own_addresses:
                 claim = entry.address_claim(address)
                 claims.append((address, claim._replace(end=end, released=True, past_only=ran_on)))
-        room = _MAX_RELEASED_PER_POD - len(self._tables.released.get(entry, ()))
-        if len(claims) > room:
-            # Nobody can be said not to have held the keys that are not kept.
-            self._tables.coverage.forget(event.by)
-        return claims[:room]
+        return claims
 
     def _drop_released(self, key: str, past: Released) -> None:
         tables = self._tables
@@ -130,6 +132,7 @@ class PodWriter:
         # A restore of etcd may have brought the pod back since.
         if entry.times.deleted is not deletion.window or tables.pods.get(pod.uid) is not entry:
             return
+        tables.listeners.send(Forgetting(pod.uid, pod.placement.addresses))
         self._announce(pod.keys, entry)
         del tables.pods[pod.uid]
         tables.index.remove(pod.keys, entry)

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 from math import inf
 from typing import NamedTuple
 
-from resolver.core.answer import Answer, Outcome
+from resolver.core.answer import NOW, Answer, Outcome
 from resolver.core.events import Listener, Registration
 from resolver.core.keys import MAX_PORT, Key, form_of
 from resolver.core.kinds import Access, KindStatus
 from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Kind, Pod, Resource
-from resolver.core.selected import Selected
+from resolver.core.selected import Selected, sole_workload
 from resolver.core.status import Status
 from resolver.core.store.claims import claims_on, host_port_claims
-from resolver.core.store.entries import Entry
+from resolver.core.store.entries import Entry, Released
 from resolver.core.store.tables import Tables
 from resolver.core.time.claims import Basis, Claim
-from resolver.core.time.coverage import Stretch
+from resolver.core.time.coverage import Collection, Stretch
 from resolver.core.walk import Lineage, walk
 
 _SNAPSHOT_KIND = KindStatus(Access.LISTED)
@@ -104,6 +104,36 @@ class Store:
         """The claims of a node's pods on one of its addresses, with a port."""
         return host_port_claims(self._tables, node, key, timed)
 
+    def own_claims(self, uid: str) -> list[Claim]:
+        """One claim for each basis on which a pod has keys, beginning with that on its name."""
+        return entry.own_claims() if (entry := self._tables.pods.get(uid)) else []
+
+    def released_claims(self) -> dict[str, list[tuple[str, Claim]]]:
+        """By pod UID: the keys that it has given up, each with its claim."""
+        get = self._tables.index.get
+        return {
+            entry.pod.uid: [
+                (key, each.claim())
+                for key in set(keys)
+                for each in get(key)
+                if isinstance(each, Released) and each.entry is entry
+            ]
+            for entry, keys in self._tables.released.items()
+        }
+
+    def resource_keys(self) -> set[str]:
+        """Every key that a Node or Service claims, with the addresses that pods give for nodes."""
+        tables = self._tables
+        keys = {key for each in tables.hosts.addresses.values() for key in each}
+        keys.update([key for each in tables.owners.resources.values() for key in each.keys])
+        return keys | tables.ended_keys.keys()
+
+    def exists(self, uid: str) -> bool:
+        """Whether an object with this UID is in the cluster, as far as we know."""
+        if entry := self._tables.pods.get(uid):
+            return not entry.deleted
+        return uid in self._tables.owners.resources and uid not in self._tables.owners.departed
+
     def ports(self, address: str) -> set[int]:
         """Every port but the node ports with which an address or DNS name may answer otherwise."""
         pods: list[Pod] = []
@@ -144,6 +174,16 @@ class Store:
                 selected.append(Selected(self._walk(entry), since, entry.times.stopped.by))
         return selected
 
+    def workload_behind(
+        self, service: Resource, time: float
+    ) -> tuple[Resource | None, list[float]]:
+        """The one workload of the pods that it selected then, and when that can change."""
+        if time == NOW:
+            return sole_workload([each for each in self.selected(service) if each.until == inf]), []
+        selected = self.selected(service)
+        running = [each for each in selected if each.since <= time < each.until]
+        return sole_workload(running), [e for each in selected for e in (each.since, each.until)]
+
     def complete(self, short_id: str) -> list[str]:
         """The container IDs that begin with these digits."""
         return self._tables.short_ids.find(short_id)
@@ -164,6 +204,19 @@ class Store:
     def gaps(self) -> list[Stretch]:
         """The stretches in which we may have missed events, in order."""
         return self._tables.coverage.gaps()
+
+    def watched(self) -> list[tuple[float, float]]:
+        """The stretches in which we have missed no event, even those that are forgotten."""
+        return self._tables.coverage.watched()
+
+    @property
+    def forgotten_until(self) -> float:
+        """Claims that ended before this time may have been dropped."""
+        return self._tables.coverage.forgotten_until
+
+    def behind(self) -> dict[Collection, float]:
+        """The watches that have fallen behind, and since when."""
+        return self._tables.coverage.behind()
 
     def _walk(self, entry: Entry) -> Lineage:
         lineage = walk(self.owners, entry.pod, entry.family.services)

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from math import inf
 
-from resolver.core.events import NamespaceChanged, NodeChanged, OwnerChanged, ServiceChanged
+from resolver.core.events import (
+    Forgetting,
+    NamespaceChanged,
+    NodeChanged,
+    OwnerChanged,
+    ServiceChanged,
+)
 from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Reference, Resource
 from resolver.core.store.tables import Tables
 from resolver.core.time.claims import Basis, Claim, State
@@ -103,11 +109,17 @@ class ResourceWriter:
             state = State.LIVE if new else State.DELETED
             ended = claim._replace(end=arrival.window, state=state, released=True, past_only=True)
             tables.index.add((key,), ended)
+            tables.ended_keys[key] += 1
             tables.history.add(arrival, partial(self._drop_claim, key, ended))
 
     def _drop_claim(self, key: str, claim: Claim) -> None:
         assert isinstance(claim.holder, Resource)
-        self._tables.index.remove((key,), claim)
+        tables = self._tables
+        tables.listeners.send(Forgetting(claimed=(key,)))
+        tables.index.remove((key,), claim)
+        tables.ended_keys[key] -= 1
+        if not tables.ended_keys[key]:
+            del tables.ended_keys[key]
         self._announce([key], claim.holder)
 
     def _announce(self, keys: Sequence[str], resource: Resource) -> None:

@@ -1,5 +1,7 @@
 """The data that the reader and the writer share."""
 
+from collections import Counter
+
 from resolver.core.events import Listeners, OwnerChanged, ServiceChanged
 from resolver.core.index import Index
 from resolver.core.kinds import OwnerSource
@@ -35,6 +37,8 @@ class Tables:
         self.families: dict[Template, Family] = {}
         self.released: dict[Entry, list[str]] = {}
         """The keys that still lead to a pod though it has given them up."""
+        self.ended_keys: Counter[str] = Counter()
+        """How many ended claims of Nodes and Services each key has."""
         self.owners = OwnerGraph(rules, owner_source, self.owner_changed)
         self.by_name: dict[tuple[Kind, str], Resource] = {}
         """Nodes and Namespaces."""

@@ -39,6 +39,10 @@ class _Gaps:
             # The two oldest gaps become one.
             del self._edges[1:3]
 
+    def between(self) -> list[tuple[float, float]]:
+        edges = [-inf, *self._edges, inf]
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
     def around(self, time: float) -> Stretch:
         edges, position = self._edges, bisect_right(self._edges, time)
         since = edges[position - 1] if position else -inf
@@ -56,7 +60,7 @@ class Coverage:
         self._pod_gaps: dict[str, _Gaps] = {}
         self._behind: dict[Collection, float] = {}
         self._earliest_behind = inf
-        self._forgotten_until = -inf
+        self.forgotten_until = -inf
         self.began = -inf
         """When the first lists ended, whatever has been missed or dropped since."""
 
@@ -85,15 +89,23 @@ class Coverage:
 
     def forget(self, until: float) -> None:
         """History up to this time has been dropped."""
-        self._forgotten_until = max(self._forgotten_until, until)
+        self.forgotten_until = max(self.forgotten_until, until)
 
     def restart(self, now: float) -> None:
         """Nothing before this time is covered, even if the clock has been set back to it."""
-        self._forgotten_until = now
+        self.forgotten_until = now
 
     @property
     def is_behind(self) -> bool:
         return bool(self._behind)
+
+    def behind(self) -> dict[Collection, float]:
+        return dict(self._behind)
+
+    def watched(self) -> list[tuple[float, float]]:
+        """The stretches that would be covered if nothing had been forgotten."""
+        stretches = [(a, min(b, self._earliest_behind)) for a, b in self._gaps.between()]
+        return [(since, until) for since, until in stretches if since < until]
 
     def behind_since(self, kind: Kind, namespace: str) -> float:
         """From when we may have missed events about such an object, or inf."""
@@ -106,12 +118,12 @@ class Coverage:
         if namespace:
             gaps = self._pod_gaps.get(namespace) or self._pod_gaps.get("") or gaps
             behind = self.behind_since(POD, namespace)
-        if time < self._forgotten_until:
-            return Stretch(False, -inf, self._forgotten_until)
+        if time < self.forgotten_until:
+            return Stretch(False, -inf, self.forgotten_until)
         if time >= behind:
             return Stretch(False, behind, inf)
         covered, since, until = gaps.around(time)
-        return Stretch(covered, max(since, self._forgotten_until), min(until, behind))
+        return Stretch(covered, max(since, self.forgotten_until), min(until, behind))
 
     def gaps(self) -> list[Stretch]:
         """Every stretch that is not covered, in order."""

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
-from math import isfinite
-from typing import Any
+from math import inf, isfinite
+from typing import TYPE_CHECKING, Any
 
 from resolver.core.answer import Outcome
 from resolver.core.audit import Audit, Finding
-from resolver.core.explain import other_claims, retrace
+from resolver.core.errors import NotReadyError
+from resolver.core.explain import other_holders, retrace
 from resolver.core.lookup import answer_for
 from resolver.core.resolver import Resolver
 from resolver.core.store.reader import Store
@@ -20,6 +21,9 @@ from resolver.protocols.requests import SERVICE_PATH, parse_request, require_clu
 from resolver.runtime.clock import Clock
 from resolver.v1 import resolver_pb2 as pb
 
+if TYPE_CHECKING:
+    from resolver.history.recollection import Recollection
+
 _MAX_HOLDERS = 100
 _MAX_GAPS = 100
 _WORK_PER_TURN = 300
@@ -28,9 +32,10 @@ _WORK_PER_TURN = 300
 def methods(backend: Backend) -> list[Method]:
     resolver = backend.resolver
 
-    def explain_bytes(raw: bytes) -> bytes:
+    async def explain_bytes(raw: bytes) -> bytes:
         request = parse_request(pb.ExplainRequest, raw)
-        reply = explain(resolver, request, backend.clock).SerializeToString()
+        past = await _recall(backend, request)
+        reply = explain(resolver, request, backend.clock, past).SerializeToString()
         require_fit(len(reply), "use Resolve")
         return reply
 
@@ -53,28 +58,55 @@ def methods(backend: Backend) -> list[Method]:
     ]
 
 
-def explain(resolver: Resolver, request: pb.ExplainRequest, clock: Clock) -> pb.ExplainResponse:
-    answer = resolver.resolve(request.key, clock.when(seconds_of(request.at)), request.cluster)
+def explain(
+    resolver: Resolver,
+    request: pb.ExplainRequest,
+    clock: Clock,
+    past: "Recollection | None" = None,
+) -> pb.ExplainResponse:
+    when, cluster = clock.when(seconds_of(request.at)), request.cluster
+    if past and when:
+        answer = past.resolve(request.key, when, cluster)
+    else:
+        answer = resolver.resolve(request.key, when, cluster)
     response = pb.ExplainResponse(answer=AnswerEncoder(resolver.rules, brief=False).message(answer))
-    if answer.pod:
-        for dependent, decisions in retrace(resolver.stores[answer.cluster], answer.pod):
+    if answer.pod and answer.lineage:
+        store = resolver.stores[answer.cluster]
+        for dependent, decisions in retrace(store, answer.pod, answer.lineage):
             step = response.steps.add(object=object_ref(dependent))
             for owner, controller, followed, reason in decisions:
                 step.references.add(
                     owner=object_ref(owner), controller=controller, followed=followed, reason=reason
                 )
-    if answer.outcome is not Outcome.INVALID:
-        key, stores = resolver.parse(request.key), resolver.synced(request.cluster)
-        claims = [(store, each) for store in stores for each in other_claims(store, key, answer)]
-        claims.sort(key=lambda each: (-each[1].start.by, each[1].holder.uid))
-        brief = AnswerEncoder(resolver.rules, brief=True)
-        for store, claim in claims[:_MAX_HOLDERS]:
-            other = answer_for(store, claim, key)._replace(container=None)
-            response.other_holders.append(_holder(brief.message(other), claim))
-        for store in stores:
-            for _, since, until in store.gaps()[-_MAX_GAPS:]:
-                _set_times(response.unobserved.add(cluster=store.name), since, until)
+    if answer.outcome is Outcome.INVALID:
+        return response
+    key, stores = (past or resolver).parse(request.key), resolver.synced(cluster)
+    holders = [(answer_for(s, c, key), c) for s in stores for c in s.claims(key, timed=False)]
+    gaps = [(store.name, gap) for store in stores for gap in store.gaps()[-_MAX_GAPS:]]
+    if past:
+        holders += past.holders(key.text, cluster)
+        gaps = past.unobserved(-inf, clock.now(), clock.now(), cluster)[-_MAX_GAPS:]
+    brief = AnswerEncoder(resolver.rules, brief=True)
+    for other, claim in other_holders(holders, answer)[:_MAX_HOLDERS]:
+        message = brief.message(other._replace(container=None, behind=None))
+        response.other_holders.append(_holder(message, claim))
+    for name, (_, since, until) in gaps:
+        _set_times(response.unobserved.add(cluster=name), since, until)
     return response
+
+
+async def _recall(backend: Backend, request: pb.ExplainRequest) -> "Recollection | None":
+    """All that the history database has on the key, unless it fails and is not needed."""
+    if (history := backend.history) is None:
+        return None
+    backend.resolver.require_ready(request.cluster)
+    try:
+        return await history.recall([(request.key, -inf, inf)])
+    except NotReadyError:
+        at = seconds_of(request.at)
+        if at and history.is_needed(at, backend.clock.now(), request.cluster):
+            raise
+        return None
 
 
 def audit(resolver: Resolver, request: pb.AuditRequest) -> Iterator[pb.AuditResponse]:

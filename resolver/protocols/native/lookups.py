@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from math import inf
 from typing import Any, cast
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -10,10 +11,11 @@ from resolver.core.keys import MAX_BATCH_KEYS, MAX_KEY_LENGTH
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Exchange, Method, RefusalError, Reply, Unary
 from resolver.protocols.native.answers import AnswerEncoder, Encoded
+from resolver.protocols.past_answers import PastAnswers
 from resolver.protocols.requests import SERVICE_PATH, parse_request, require_fit
 from resolver.protocols.stats import INCOMPLETE
 from resolver.runtime.caches import AnswerCache
-from resolver.runtime.waiting import Lookup
+from resolver.runtime.waiting import MAX_WAIT, Lookup
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.status import Code
 
@@ -41,6 +43,9 @@ class Native:
         # Both lists are indexed by a request's `brief`.
         self._encoders = [AnswerEncoder(resolver.rules, brief=each) for each in (False, True)]
         self._caches = [AnswerCache(resolver, encoder.encode) for encoder in self._encoders]
+        self._past = None
+        if backend.history:
+            self._past = [PastAnswers(backend, backend.history, e.encode) for e in self._encoders]
 
     def methods(self) -> list[Method]:
         return [
@@ -73,7 +78,15 @@ class Native:
         if _has_options(request):
             return self._with_options(request, keys, times, len(raw))
         cache, now = self._caches[request.brief], self._backend.clock.now()
-        if at or key_times:
+        if self._past and (at or key_times):
+            past, (since, until) = self._past[request.brief], self._past[0].remembered(now)
+            answers = [
+                (cache.get_at(key, t, now) if since <= t < until else past.get(key, t))
+                if t
+                else cache.get(key)
+                for key, t in zip(keys, times, strict=True)
+            ]
+        elif at or key_times:
             answers = [
                 cache.get_at(key, time, now) if time else cache.get(key)
                 for key, time in zip(keys, times, strict=True)
@@ -93,7 +106,7 @@ class Native:
             raise RefusalError(Code.INVALID_ARGUMENT, problem)
         if wait and size <= _MAX_HELD_BYTES_PER_KEY * len(keys):
             return self._after_wait(request, keys, times, wait)
-        if len(keys) == 1:
+        if len(keys) == 1 and not self._needs_history(request, times[0]):
             return self._join([self._answer(request, keys[0], times[0])])
         return self._fill(request, keys, times, [None] * len(keys))
 
@@ -101,6 +114,10 @@ class Native:
         self, request: Request, keys: list[str], times: Times, wait: float
     ) -> bytes:
         lookups = [Lookup(key, at, request.cluster) for key, at in zip(keys, times, strict=True)]
+        if self._past:
+            # No event will tell us more about a time that only the history database has.
+            recent = self._backend.clock.now() - MAX_WAIT
+            lookups = [e for e in lookups if (e.at or inf) > recent]
         await self._backend.waiters.settle(lookups, wait)
         return await self._fill(request, keys, times, [None] * len(keys))
 
@@ -110,6 +127,9 @@ class Native:
         """Looks up the keys that have no answer yet, and makes the reply."""
         pacer, cache = self._backend.pacer, self._caches[request.brief]
         simple = not (request.cluster or request.owner_kind)
+        if self._past:
+            owner_kind = request.owner_kind.strip()
+            await self._past[request.brief].fill(answers, keys, times, request.cluster, owner_kind)
         for index, answer in enumerate(answers):
             if answer is None:
                 if pacer.is_due():
@@ -117,6 +137,10 @@ class Native:
                 key, at = keys[index], times[index]
                 answers[index] = cache[key] if simple and not at else self._answer(request, key, at)
         return self._join(cast("list[Encoded]", answers))
+
+    def _needs_history(self, request: Request, at: float | None) -> bool:
+        history, now = self._backend.history, self._backend.clock.now
+        return bool(history and at and history.is_needed(at, now(), request.cluster))
 
     def _answer(self, request: Request, key: str, at: float | None) -> Encoded:
         clock, owner_kind = self._backend.clock, request.owner_kind.strip()

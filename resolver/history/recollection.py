@@ -1,0 +1,108 @@
+"""Answers about the past from the records that one read of the database has brought."""
+
+from collections.abc import Sequence
+from math import inf
+
+from resolver.core.answer import Answer, Miss, Outcome
+from resolver.core.keys import InvalidKeyError, Key, parse_key
+from resolver.core.lookup import look_up, remembered_around
+from resolver.core.resolver import Resolver, across
+from resolver.core.time.claims import Claim
+from resolver.core.time.coverage import Stretch
+from resolver.core.time.window import When
+from resolver.history.past import Found, Past
+from resolver.history.runs import Timeline
+
+UNSURE = (Miss.NOT_OBSERVED, Miss.BEFORE_RETENTION)
+
+
+class Recollection:
+    """Resolves the keys that were read, at the times that they were read for, without waiting.
+
+    Where a cluster's store in memory has watched the time, that store answers.
+    """
+
+    def __init__(self, resolver: Resolver, timelines: Sequence[Timeline], found: Found) -> None:
+        self._resolver = resolver
+        self._timelines = timelines
+        self._found = found
+
+    def has_key(self, key: str) -> bool:
+        return key in self._found.claims or self._resolver.has_key(key)
+
+    def parse(self, raw: str) -> Key:
+        """Raises `InvalidKeyError`."""
+        return parse_key(raw, self.has_key, self._resolver.rules.cluster_domains)
+
+    def holders(self, key: str, cluster: str = "") -> list[tuple[Answer, Claim]]:
+        """Every recorded claim on an indexed key, with the answer that it alone would give."""
+        return [
+            (each.answer(), each.claim)
+            for each in self._found.claims.get(key, ())
+            if cluster in ("", each.run.cluster)
+        ]
+
+    def resolve(self, raw: str, when: When, cluster: str = "") -> Answer:
+        """The answer holds from `since` up to `until` only within the times that were read."""
+        try:
+            key = self.parse(raw)
+        except InvalidKeyError as error:
+            return Answer(Outcome.INVALID, detail=str(error))
+        pasts = self._pasts(when, cluster)
+        if not pasts:
+            return Answer(Outcome.INVALID, detail="no cluster has that name")
+        answer = across(pasts, key, when, _look_up)
+        if len(self._timelines) > len(pasts):
+            stretches = [each.at(when.at).stretch for each in self._timelines]
+            return _within(answer, max(e.since for e in stretches), min(e.until for e in stretches))
+        return answer
+
+    def unobserved(
+        self, since: float, until: float, now: float, cluster: str = ""
+    ) -> list[tuple[str, Stretch]]:
+        """By cluster, the stretches between those times that nobody watched."""
+        gaps: list[tuple[str, Stretch]] = []
+        for name in sorted({each.name for each in self._timelines if cluster in ("", each.name)}):
+            timelines, time = [each for each in self._timelines if each.name == name], since
+            while time < until:
+                stretches = [each.at(time).stretch for each in timelines]
+                if live := self._resolver.stores.get(name):
+                    stretches.append(remembered_around(live, When(time, now)))
+                end = min(until, *[each.until for each in stretches])
+                if not any(each.covered for each in stretches):
+                    joins = gaps and gaps[-1][0] == name and gaps[-1][1].until == time
+                    gaps.append((name, Stretch(False, gaps.pop()[1].since if joins else time, end)))
+                time = end
+        return gaps
+
+    def _pasts(self, when: When, cluster: str) -> list[Past]:
+        timelines, stores = self._timelines, self._resolver.stores
+        if len(timelines) > 1:
+            # A name that several clusters have had means the one that was watched at that time.
+            watched = [each for each in timelines if each.at(when.at).stretch.covered]
+            names = {each.name for each in watched}
+            timelines = [each for each in timelines if each in watched or each.name not in names]
+        return [
+            Past(each, self._found, when, stores.get(each.name))
+            for each in timelines
+            if cluster in ("", each.name)
+        ]
+
+
+def _look_up(past: Past, key: Key, when: When | None) -> Answer:
+    assert when is not None
+    live, remembered = past.live, Stretch(False, -inf, inf)
+    if live and (remembered := remembered_around(live, when)).covered:
+        return _within(look_up(live, key, when), remembered.since, remembered.until)
+    answer = look_up(past, key, when)
+    if live and answer.miss in UNSURE:
+        # The store may know an object that has not been written yet.
+        recent = look_up(live, key, when)
+        holder = recent.pod or recent.resource
+        if holder and not past.knows(holder.uid):
+            answer = _within(recent, answer.since, answer.until)
+    return _within(answer, max(past.since, remembered.since), min(past.until, remembered.until))
+
+
+def _within(answer: Answer, since: float, until: float) -> Answer:
+    return answer._replace(since=max(answer.since, since), until=min(answer.until, until))
