@@ -84,7 +84,7 @@ class Oracle:
         replica = self._replica
         if hold.start_version >= replica.version or hold.end <= self._forgotten_until():
             return inf, -inf
-        since = hold.start + ROUNDING
+        since = self._certain_from(hold)
         if hold.start_version not in replica.arrivals:
             reported = self._world.events[hold.start_version].time
             listed = min(end for _, end in replica.gaps if end >= reported)
@@ -97,6 +97,14 @@ class Oracle:
         if hold.end_version not in replica.arrivals:
             return since, min(start for start, end in replica.gaps if end >= hold.end)
         return since, self._certain_until(hold)
+
+    def _certain_from(self, hold):
+        """A late move cannot be dated by a timestamp that may be that of an earlier write."""
+        replica, version = self._replica, hold.start_version
+        earlier = [each.time for each in self._world.events[:version]] + replica.proofs[POD]
+        if hold.moved and any(int(hold.start) <= each < hold.start for each in earlier):
+            return max(hold.start + ROUNDING, replica.arrivals.get(version, -inf))
+        return hold.start + ROUNDING
 
     def _certain_until(self, hold):
         if hold.kind == POD:
@@ -120,7 +128,7 @@ class Oracle:
             return time >= hold.start
         reported = self._world.events[hold.start_version].time
         return (
-            hold.start - REPORT_LAG <= time < reported + ROUNDING
+            hold.start - REPORT_LAG <= time < max(reported + ROUNDING, self._certain_from(hold))
             or self._certain_until(hold) <= time < self._learned_of_end(hold) + ROUNDING
         )
 

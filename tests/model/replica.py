@@ -102,17 +102,22 @@ class Replica:
                     self._prove(kind)
         stale = False
         for kind, freshness in self._freshness.items():
-            writer.set_behind(Collection(kind), freshness.proved_wall if freshness.behind else inf)
+            writer.set_behind(
+                Collection(kind), freshness.complete_until if freshness.behind else inf
+            )
             stale |= freshness.behind and freshness.age > TIMING.stale_after
         writer.set_status(Status(True, frozenset([""] if stale else [])))
         list(writer.expire(clock.monotonic()))
 
     def _deliver(self, idle_until):
         for _, kind, change, raw in self._world.events[self.version :]:
-            record, deleted = self._decoders[kind].decode(raw), change == "DELETED"
-            written = write_time(raw, change)
-            arrival = self._freshness[kind].date(written, idle_until, deleted=deleted)
-            if deleted:
+            record = self._decoders[kind].decode(raw)
+            freshness = self._freshness[kind]
+            arrival = freshness.date(change, write_time(raw, change), idle_until)
+            if window := freshness.misplaced_trust():
+                self._writer.add_gap(Collection(kind), window.after, window.by)
+                self.gaps.append((window.after, window.by))
+            if change == "DELETED":
                 self._noting_endings(self._writer.delete, record.uid, arrival)
             else:
                 self._noting_endings(self._writer.put, record, arrival)
