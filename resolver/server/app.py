@@ -39,6 +39,7 @@ from resolver.sources.kube.timing import Timing
 
 if TYPE_CHECKING:
     from resolver.server.metrics import Metrics
+    from resolver.server.transports.nghttp2.listener import Listener
 
 _SERVICE = "resolver.v1.Resolver"
 # Handlers never block, so only streams are still open by then.
@@ -98,13 +99,14 @@ class App:
         tune_allocator()
         options, certificates = self._options, self._certificates
         admin_socket = options.admin_listen.bind("--admin-listen")
-        listener = GrpcioListener(self._dispatcher, options, certificates)
+        listener = self._grpc_listener()
         async with contextlib.AsyncExitStack() as stack:
             tasks = [
                 asyncio.create_task(manage_gc(self._resolver)),
                 asyncio.create_task(self._await_stop()),
-                asyncio.create_task(listener.connections.watch()),
             ]
+            if isinstance(listener, GrpcioListener):
+                tasks.append(asyncio.create_task(listener.connections.watch()))
             if certificates:
                 tasks.append(asyncio.create_task(certificates.warn_of_expiry()))
             if self._fleet:
@@ -115,8 +117,8 @@ class App:
             await stack.enter_async_context(
                 serve_admin(admin_socket, self._why_not_ready, self._scrape, self._backend)
             )
-            await listener.server.start()
-            stack.push_async_callback(listener.server.stop, _STOP_GRACE)
+            await listener.start()
+            stack.push_async_callback(listener.stop, _STOP_GRACE)
             if self._otlp.listeners:
                 from resolver.server.otlp.serve import serve_otlp
 
@@ -137,6 +139,16 @@ class App:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
+
+    def _grpc_listener(self) -> "GrpcioListener | Listener":
+        options = self._options
+        if options.engine == "grpcio":
+            return GrpcioListener(self._dispatcher, options, self._certificates)
+        from resolver.server.transports.nghttp2.calls import lookup_service
+        from resolver.server.transports.nghttp2.listener import Listener
+
+        service = lookup_service(self._dispatcher)
+        return Listener(service, options.listen, "--listen", options, self._certificates)
 
     def _methods(self) -> list[Method]:
         backend = self._backend

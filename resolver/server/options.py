@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -87,12 +88,17 @@ class ListenerOptions:
     admin_listen: Address = option(
         Address("127.0.0.1", 9464), "for /healthz, /readyz and /metrics ({default})"
     )
+    engine: Literal["grpcio", "nghttp2"] = option(
+        "grpcio", "what serves gRPC; nghttp2 is faster, and needs the extra `fast` ({default})"
+    )
     security: Security = Security()
     pod_info_metric: bool = option(
         False, "publish each pod's workload on /metrics, which has no authentication"
     )
 
     def __post_init__(self) -> None:
+        if self.engine == "nghttp2" and find_spec("ngh2") is None:
+            raise InputError('--engine nghttp2 needs the extra `fast`: pip install ".[fast]"')
         self.security.permit(self.listen, "--listen")
         self.security.permit(self.admin_listen, "--admin-listen")
         if self.http_listen:

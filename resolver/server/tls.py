@@ -29,7 +29,7 @@ class Certificates:
         self._lock = threading.Lock()
         self._problem = ""
         self._contents = self._read()
-        self._context = self._check()
+        self._context, self._http2_context = self._check()
 
     @classmethod
     def of(cls, security: Security) -> "Certificates | None":
@@ -91,11 +91,17 @@ class Certificates:
         context.wrap_bio = wrap_bio  # type: ignore[method-assign]
         return context
 
+    def http2_context(self) -> ssl.SSLContext:
+        """Returns the current context, which is good for one new connection."""
+        self._refresh()
+        return self._http2_context
+
     def _refresh(self) -> None:
         with self._lock:
             try:
                 if (contents := self._read()) != self._contents:
-                    self._context, self._contents = self._check(), contents
+                    self._context, self._http2_context = self._check()
+                    self._contents = contents
                     log.info("loaded the new certificates")
                 self._problem = ""
             except InputError as error:
@@ -110,7 +116,16 @@ class Certificates:
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
 
-    def _check(self) -> ssl.SSLContext:
+    def _check(self) -> tuple[ssl.SSLContext, ssl.SSLContext]:
+        """Returns the contexts for HTTP/1.1 and for HTTP/2."""
+        http2 = self._load()
+        http2.set_alpn_protocols(["h2"])
+        # HTTP/2 forbids renegotiation, and the ciphers of TLS 1.2 that are not listed here.
+        http2.options |= ssl.OP_NO_RENEGOTIATION
+        http2.set_ciphers("ECDHE+AESGCM:ECDHE+CHACHA20")
+        return self._load(), http2
+
+    def _load(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         load_identity(context, self._cert, self._key)
         if self._client_ca:

@@ -12,7 +12,7 @@ from resolver.server.limits import max_connections
 from resolver.server.options import Address, ServerOptions
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.grpc_reader import UNREAD_BYTES_PER_CALL, Reader
-from resolver.server.otlp.headers import RETRY_INFO_TRAILER, STATUS_TRAILER, forwarded
+from resolver.server.otlp.headers import error_trailers, forwarded
 from resolver.server.otlp.idle import IdleConnections
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.tls import Certificates
@@ -118,12 +118,9 @@ class _Receiver:
 
 def _set_status(context: Context, error: ExportError) -> None:
     """The exception of `abort` would keep the request in memory until the next collection."""
-    trailers = [(STATUS_TRAILER, error.status())]
-    if error.retry_delay is not None:
-        trailers.append((RETRY_INFO_TRAILER, error.retry_info()))
     context.set_code(STATUS_CODES[error.code])
     context.set_details(str(error))
-    context.set_trailing_metadata(tuple(trailers))
+    context.set_trailing_metadata(tuple(error_trailers(error)))
 
 
 def _encoding_of(message: bytes) -> str:

@@ -40,7 +40,16 @@ async def serve_otlp(
     grace = otlp.upstream_timeout + 1
     stops: list[Callable[[], Awaitable[None]]] = []
     try:
-        if otlp.listen:
+        if otlp.listen and options.engine == "nghttp2":
+            from resolver.server.transports.nghttp2.exports import export_service
+            from resolver.server.transports.nghttp2.listener import Listener
+
+            service = export_service(proxy, decompressor, otlp, backend.pacer)
+            grpc_listener = Listener(service, otlp.listen, "--otlp-listen", options, certificates)
+            await grpc_listener.start()
+            stops.append(partial(grpc_listener.stop, grace))
+            log.info("OTLP over gRPC on %s", grpc_listener.address)
+        elif otlp.listen:
             server, address = new_otlp_server(proxy, decompressor, otlp, options, certificates)
             await server.start()
             stops.append(partial(server.stop, grace))

@@ -13,10 +13,16 @@ from time import perf_counter, thread_time
 
 from resolver.protocols.handlers import MAX_MESSAGE_BYTES
 from resolver.runtime.pacing import JobGroup, Pacer
-from resolver.server.limits import Connection, Limits, Slot, overloaded
+from resolver.server.limits import (
+    ARRIVING_FULL,
+    MAX_ARRIVING_BYTES,
+    Connection,
+    Limits,
+    Slot,
+    overloaded,
+)
 from resolver.server.transports.sockets import AcceptedSockets, peer_of
 
-MAX_ARRIVING_BYTES = 32 << 20
 _LARGE_REQUEST = 256 << 10
 
 CALL_OVERHEAD = 2048
@@ -33,7 +39,6 @@ _GROWTH_KIB = 4096
 _MAX_SHARE_OF_TIME = 0.05
 _PRUNE_INTERVAL = 10.0
 _FULL_FOR = 0.25
-_FULL = "this replica holds too many bytes of requests that it has not handled yet"
 
 
 class GrpcioConnection(Connection):
@@ -98,7 +103,7 @@ class Connections(dict[str, GrpcioConnection]):
                 if slot.is_open and connection.last_size > _HUGE_REQUEST:
                     await asyncio.sleep(_HUGE_REQUEST_INTERVAL)
         if perf_counter() < self._full_until and not connection.sends_small_requests:
-            raise overloaded(_FULL)
+            raise overloaded(ARRIVING_FULL)
 
     async def queue_large_request(self, size: int) -> None:
         """Returns when the request may be handled, or raises `RefusalError`.
@@ -106,7 +111,7 @@ class Connections(dict[str, GrpcioConnection]):
         If all were handled in one round of the event loop, more would pile up before any check.
         """
         if self._queued_bytes + size > MAX_ARRIVING_BYTES:
-            raise overloaded(_FULL)
+            raise overloaded(ARRIVING_FULL)
         self._queued_bytes += size
         try:
             await self._large_requests.pause()
@@ -149,7 +154,7 @@ class Connections(dict[str, GrpcioConnection]):
             return connection.arriving_bytes * (now - connection.arriving_since + _INTERVAL)
 
         self._full_until = perf_counter() + _FULL_FOR
-        refusal = overloaded(_FULL)
+        refusal = overloaded(ARRIVING_FULL)
         for connection in sorted(reads, key=cost, reverse=True):
             if total <= MAX_ARRIVING_BYTES // 2:
                 break

@@ -46,12 +46,13 @@ def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
         ("grpc.server.max_pending_requests", queue_limit),
         ("grpc.server.max_pending_requests_hard_limit", queue_limit),
         # A connection that says nothing would keep its place for two minutes.
-        ("grpc.server_handshake_timeout_ms", 20_000),
+        ("grpc.server_handshake_timeout_ms", limits.HANDSHAKE_TIMEOUT * 1000),
         # Otherwise a second server on the port would silently take some of the calls.
         ("grpc.so_reuseport", 0),
         # This makes clients reconnect now and then, and so find new replicas. Open streams go on.
         ("grpc.max_connection_age_ms", min(age, _NEVER)),
-        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.keepalive_time_ms", limits.KEEPALIVE_AFTER * 1000),
+        ("grpc.keepalive_timeout_ms", limits.KEEPALIVE_TIMEOUT * 1000),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ]
@@ -112,6 +113,12 @@ class GrpcioListener:
         # Registered method handlers cost each call more time than this does.
         self.server.add_generic_rpc_handlers([HandlersByPath(handlers)])
         logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_about_a_caller_that_left)
+
+    async def start(self) -> None:
+        await self.server.start()
+
+    async def stop(self, grace: float) -> None:
+        await self.server.stop(grace)
 
     def _handler(self, route: Route) -> Any:
         """Every method takes a stream, which is the same on the wire but leaves reading to us."""

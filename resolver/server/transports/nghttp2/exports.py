@@ -1,0 +1,121 @@
+"""Moves OTLP exports between streams and the proxy."""
+
+import asyncio
+import logging
+from functools import partial
+
+from ngh2 import RequestReceived
+
+from resolver.protocols.handlers import RefusalError
+from resolver.protocols.otlp import status
+from resolver.protocols.otlp.byte_budget import Reservation
+from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
+from resolver.protocols.otlp.signals import SIGNALS, Signal
+from resolver.runtime.pacing import Pacer
+from resolver.server.otlp import grpc_reader
+from resolver.server.otlp.compression import Decompressor, over_limit
+from resolver.server.otlp.headers import error_trailers, forwarded
+from resolver.server.otlp.options import OtlpOptions
+from resolver.server.transports.nghttp2.connection import Connection
+from resolver.server.transports.nghttp2.listener import Service
+from resolver.server.transports.nghttp2.stream import Stream
+from resolver.wire.status import Code, Reason
+
+# Most exports fit, and so need no round trip. A refused one wastes no more than this.
+_STREAM_WINDOW = 256 * 1024
+
+log = logging.getLogger(__name__)
+
+
+def export_service(
+    proxy: Proxy, decompressor: Decompressor, options: OtlpOptions, pacer: Pacer
+) -> Service:
+    paths = {
+        signal.grpc_path.encode(): partial(_Export, proxy, decompressor, options, signal)
+        for signal in SIGNALS
+    }
+    return Service(paths, pacer, proxy.budget, options.max_request_bytes, _STREAM_WINDOW)
+
+
+class _Export(Stream):
+    """Its message counts as in flight, at its full size, from its first five bytes on."""
+
+    _arrival_timer: asyncio.TimerHandle | None = None
+
+    def __init__(
+        self,
+        proxy: Proxy,
+        decompressor: Decompressor,
+        options: OtlpOptions,
+        signal: Signal,
+        connection: Connection,
+        request: RequestReceived,
+        fields: dict[bytes, bytes],
+    ) -> None:
+        Stream.__init__(self, connection, request, fields)
+        self._proxy = proxy
+        self._decompressor = decompressor
+        self._options = options
+        self._signal = signal
+        self._forwarded: Headers = ()
+        if options.forwarded_names:
+            sent = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
+            self._forwarded = forwarded(sent, options.forwarded_names)
+
+    def stay_open(self) -> None:
+        super().stay_open()
+        if self.takes_more and (self.is_reserved or self.reserve(0)):
+            self._arrival_timer = asyncio.get_running_loop().call_later(
+                grpc_reader.ARRIVAL_TIMEOUT, self._time_out
+            )
+
+    def handle(self, message: bytes, encoding: str) -> None:
+        self.takes_more = False
+        self.release()
+        self.task = asyncio.create_task(self._export(message, encoding))
+
+    def end_requests(self) -> None:
+        self._refuse(status.refusal("incomplete", 400, "the call has no request"))
+
+    def refuse(self, refusal: RefusalError) -> None:
+        if refusal.reason is Reason.OVERLOADED:
+            error = status.overloaded("too many bytes are in flight")
+        elif refusal.code is Code.RESOURCE_EXHAUSTED:
+            error = over_limit(self._options.max_request_bytes)
+        else:
+            error = status.malformed(str(refusal))
+            error.code = refusal.code
+        self._refuse(error)
+
+    def close(self) -> None:
+        if self.takes_more:
+            self._proxy.count_refusal(status.incomplete())
+        if self._arrival_timer:
+            self._arrival_timer.cancel()
+        Stream.close(self)
+
+    def _time_out(self) -> None:
+        if self.takes_more:
+            self._refuse(status.incomplete())
+
+    async def _export(self, raw: bytes, encoding: str) -> None:
+        proxy = self._proxy
+        peer = self.connection.peer_address if self._options.peer_is_pod else ""
+        try:
+            with Reservation(proxy.budget) as memory:
+                if encoding:
+                    memory.resize(CALL_BYTES + len(raw))
+                    raw = await self._decompressor.decompress(encoding, raw, memory)
+                reply = await proxy.export(self._signal, raw, False, peer, self._forwarded, memory)
+        except status.ExportError as error:
+            self._refuse(error)
+        except Exception:
+            log.exception("an export failed on an internal error")
+            self.fail(Code.UNKNOWN, "an internal error; the server's log has the details", ())
+        else:
+            self.send(reply)
+            self.finish()
+
+    def _refuse(self, error: status.ExportError) -> None:
+        self._proxy.count_refusal(error)
+        self.fail(error.code, str(error), error_trailers(error))
