@@ -3,7 +3,6 @@
 They keep to HTTP/2's flow control, as real clients do, and connect only to loopback.
 """
 
-import re
 import selectors
 import socket
 import struct
@@ -12,7 +11,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from math import inf
+
+import hpack
 
 from resolver.wire.status import Code
 from testbed import frames
@@ -22,8 +24,6 @@ DISCONNECTED = "disconnected"
 RESET = "reset"
 
 _HEADER_TABLE_SIZE = 1
-# With no header table, gRPC spells the status out in every trailer.
-_STATUS = re.compile(rb"grpc-status[\x01\x02](\d{1,2})")
 _TICK = 0.02
 
 
@@ -45,6 +45,12 @@ class _Upload:
     call: Call
     sent: int = 0
     granted: int = 0
+
+
+@lru_cache
+def _status_in(trailers: bytes) -> str:
+    """With no header table, each block of headers can be decoded alone."""
+    return Code(int(dict(hpack.Decoder().decode(trailers))["grpc-status"])).name
 
 
 class _Connection:
@@ -124,7 +130,7 @@ class _Connection:
 
     def _on_frame(self, kind: int, flags: int, stream: int, payload: bytes) -> None:
         if kind == frames.HEADERS and flags & frames.END_STREAM:
-            self._end(stream, Code(int(_STATUS.search(payload)[1])).name)
+            self._end(stream, _status_in(payload))
         elif kind == frames.RST_STREAM:
             self._end(stream, RESET)
         elif kind == frames.WINDOW_UPDATE and not stream:

@@ -52,6 +52,9 @@ def workload_of(answer):
 class Server:
     """`resolver serve` on free loopback ports. As a context manager, it stops at the end."""
 
+    engine = "grpcio"
+    """The engine of each new server, unless its arguments name one. A fixture sets it."""
+
     def __init__(self, *arguments, ready=True, env=None, port=None, command=COMMAND, http=False):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -65,7 +68,7 @@ class Server:
             [*command, "serve", *map(str, arguments), *listeners],
             stdout=self._log,
             stderr=self._log,
-            env=environment(env),
+            env=environment({"RESOLVER_ENGINE": self.engine} | (env or {})),
         )
         self.channel = grpc.insecure_channel(self.address, [("grpc.use_local_subchannel_pool", 1)])
         self.stub = ResolverStub(self.channel)

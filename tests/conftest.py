@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from testbed.binaries import require
 from testbed.control_plane import ControlPlane
+from testbed.engines import ENGINES, involves_a_listener
 from testbed.postgres import Postgres
 from testbed.server import Server
 from testbed.trace_receiver import receiving_traces
@@ -40,6 +41,18 @@ def _skip_at_first_program(event, _):
     """Every real server is a child process, so no test needs a mark to say that it uses one."""
     if event == "subprocess.Popen" and threading.current_thread() is threading.main_thread():
         pytest.skip("it starts a program")
+
+
+def pytest_generate_tests(metafunc):
+    if involves_a_listener(metafunc):
+        metafunc.parametrize("engine", ENGINES, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def engine(request):
+    """The engine of every `Server`. A fixture that shares a server among tests must ask for it."""
+    Server.engine = getattr(request, "param", ENGINES[0])
+    return Server.engine
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +89,7 @@ def namespace(plane):
 
 
 @pytest.fixture(scope="session")
-def demo():
+def demo(engine):
     with Server("--demo", http=True) as server:
         yield server
 

@@ -22,8 +22,11 @@ _TLS_FAILURES = (
     ("Hostname Verification", "the server's TLS certificate is for another name"),
     ("WRONG_VERSION_NUMBER", "we use TLS, and the server does not seem to"),
 )
-# A server that refuses our side of the handshake just closes the connection.
-_CLOSED_BY_SERVER = re.compile("Socket closed|reset by peer|Broken pipe|End of TCP stream|_ALERT_")
+# A server that refuses our side of the handshake closes the connection. If it sends an alert
+# first, gRPC reports that as corrupted data.
+_CLOSED_BY_SERVER = re.compile(
+    "Socket closed|reset by peer|Broken pipe|End of TCP stream|_ALERT_|TSI_DATA_CORRUPTED"
+)
 
 
 class ResolverError(Exception):

@@ -16,7 +16,7 @@ def trusted(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def mutual(trusted):
+def mutual(trusted, engine):
     files = ("--tls-cert", trusted.cert, "--tls-key", trusted.key, "--tls-client-ca", trusted.ca)
     with Server("--demo", *files) as server:
         yield server

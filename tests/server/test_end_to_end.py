@@ -30,7 +30,7 @@ def address_pod(api, name, ip):
 
 
 @pytest.fixture(scope="module")
-def live():
+def live(engine):
     for name in ("etcd", "kube-apiserver", "kube-controller-manager"):
         require(name)
     with (

@@ -55,7 +55,7 @@ def pods(tmp_path_factory, backend_port):
 
 
 @pytest.fixture(scope="package")
-def server(pods):
+def server(pods, engine):
     with Server("--snapshot", pods) as running:
         yield running
 

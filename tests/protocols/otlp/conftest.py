@@ -5,7 +5,7 @@ from tests.protocols.otlp.wire import Proxied, Sink
 
 
 @pytest.fixture(scope="package")
-def _pipelines():
+def _pipelines(engine):
     options = ("--otlp-max-request-mib", 1, "--otlp-forward-header", "X-Scope-OrgID")
     options += ("--otlp-forward-header", "authorization")
     secret = {"RESOLVER_OTLP_UPSTREAM_HEADER": "Authorization=Bearer%20a%2Cb==,x-team=shop"}

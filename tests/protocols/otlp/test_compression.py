@@ -29,7 +29,7 @@ LIMIT = 6 * MIB
 
 
 @pytest.fixture(scope="module")
-def proxied():
+def proxied(engine):
     with Sink("grpc") as sink, Proxied(sink.url, "grpc", "--otlp-max-request-mib", 6) as server:
         yield server, sink
 
@@ -65,11 +65,14 @@ def test_over_grpc(proxied, compression):
         assert attributes(sink.take().request)["k8s.workload.name"] == "checkout"
 
 
-def test_grpc_itself_refuses_other_compressions(proxied):
+def test_grpc_itself_refuses_other_compressions(proxied, engine):
     server, sink = proxied
     body = bytes(cramjam.zstd.compress(of_size(1000)))
     call = Call(EXPORT, frames.prefix(len(body), compressed=True) + body, encoding="zstd")
+    # grpcio refuses it without telling us why.
+    outcome = "incomplete" if engine == "grpcio" else "malformed"
+    before = server.metric("resolver_otlp_requests_total", outcome=outcome)
     with Callers(server.grpc_port, call, 1) as callers:
         assert callers.run(20) == {"INTERNAL": 1}
-    eventually(lambda: server.metric("resolver_otlp_requests_total", outcome="incomplete") == 1)
+    eventually(lambda: server.metric("resolver_otlp_requests_total", outcome=outcome) == before + 1)
     assert sink.received.empty()

@@ -51,10 +51,14 @@ def assert_healthy_senders_get_through(server, size=10_000):
 
 
 @pytest.mark.parametrize(("count", "size"), [(200, 1000), (20, 900 * KIB)])
-def test_stalled_grpc_senders_give_way(server, count, size):
+def test_stalled_grpc_senders_give_way(server, count, size, engine):
     with loads.stalled_grpc_exports(server.grpc_port, count, IP, size) as callers:
         callers.run(0.2)
         assert_healthy_senders_get_through(server)
+        if engine == "nghttp2" and size == 1000:
+            # It knows their size, and so that there is room for them all.
+            assert callers.run(0.1) == {OPEN: count}
+            return
         outcomes = run_until(callers, lambda outcomes: outcomes[OPEN] <= 4)
         assert outcomes.keys() == {OPEN, "UNAVAILABLE"}
         eventually(lambda: counted(server, "overloaded") == callers.run(0.05)["UNAVAILABLE"])
@@ -76,7 +80,7 @@ def test_simultaneous_grpc_exports_are_forwarded_or_counted(server):
     assert counted(server, "overloaded") == outcomes["UNAVAILABLE"]
 
 
-def test_a_grpc_message_has_a_deadline(monkeypatch):
+def test_a_grpc_message_has_a_deadline(monkeypatch, engine):
     monkeypatch.setattr(grpc_reader, "ARRIVAL_TIMEOUT", 0.2)
     backend, port = backend_of(RESOLVER), free_port()
     options = OtlpOptions(
@@ -88,7 +92,7 @@ def test_a_grpc_message_has_a_deadline(monkeypatch):
             return callers.run(20)
 
     async def main():
-        async with serve_otlp(options, ServerOptions(), None, backend):
+        async with serve_otlp(options, ServerOptions(engine=engine), None, backend):
             return await asyncio.to_thread(stall)
 
     assert asyncio.run(main()) == {grpc.StatusCode.UNAVAILABLE.name: 1}

@@ -71,12 +71,15 @@ def test_a_bad_http_request(pipeline, body, options, status, cause):
     [
         (RAW[:-3], None, Code.INVALID_ARGUMENT, "malformed"),
         (HUGE, grpc.Compression.Gzip, Code.RESOURCE_EXHAUSTED, "too_large"),
-        (HUGE, None, Code.RESOURCE_EXHAUSTED, "incomplete"),
+        (HUGE, None, Code.RESOURCE_EXHAUSTED, "too_large"),
     ],
     ids=["cut short", "too large once decompressed", "too large"],
 )
-def test_a_bad_grpc_request(pipelines, body, compression, code, outcome):
+def test_a_bad_grpc_request(pipelines, body, compression, code, outcome, engine):
     server, sink = pipelines["grpc"]
+    if engine == "grpcio" and body is HUGE and not compression:
+        # grpcio refuses it without telling us why.
+        outcome = "incomplete"
     before = server.metric(REQUESTS_TOTAL, outcome=outcome)
     assert server.call(body, compression=compression).code() is code
     eventually(lambda: server.metric(REQUESTS_TOTAL, outcome=outcome) == before + 1)

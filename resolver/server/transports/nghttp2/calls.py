@@ -42,9 +42,8 @@ class _DispatchedCall(Stream):
         route: Route,
         connection: Connection,
         request: RequestReceived,
-        fields: dict[bytes, bytes],
     ) -> None:
-        Stream.__init__(self, connection, request, fields)
+        Stream.__init__(self, connection, request)
         self._call = dispatcher.open(route, connection.caller, self.send_refusal)
 
     def may_handle_large(self) -> bool:

@@ -11,7 +11,7 @@ from ngh2 import DataReceived, ErrorCode, NGH2Error, RequestReceived, Setting, S
 
 from resolver.protocols.handlers import RefusalError
 from resolver.server import limits
-from resolver.server.transports.nghttp2.headers import MAX_HEADER_BYTES, require_grpc
+from resolver.server.transports.nghttp2.headers import MAX_HEADER_BYTES
 from resolver.server.transports.nghttp2.link import Link
 from resolver.server.transports.nghttp2.stream import Stream
 from resolver.wire.status import Code
@@ -173,14 +173,19 @@ class Connection(Link):
 
     def _open(self, request: RequestReceived) -> None:
         fields = dict(request.headers)
+        if fields[b":method"] != b"POST" or b"te" not in fields:
+            # It is no gRPC call, so a status of 200 with trailers would look like success.
+            self.http2.reset_stream(request.stream_id, ErrorCode.INTERNAL_ERROR)
+            return
         try:
-            require_grpc(fields)
             if (open_stream := self.listener.service.paths.get(fields[b":path"])) is None:
                 raise RefusalError(Code.UNIMPLEMENTED, "Method not found!")
-            stream = open_stream(self, request, fields)
+            stream = open_stream(self, request)
         except RefusalError as refusal:
-            stream = Stream(self, request, fields)
+            stream = Stream(self, request)
             stream.send_refusal(refusal)
+        else:
+            stream.read_headers(fields)
         self._streams[stream.id] = stream
         self._new_streams.append(stream)
         if request.end_stream:

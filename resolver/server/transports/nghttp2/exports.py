@@ -13,7 +13,7 @@ from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
 from resolver.runtime.pacing import Pacer
 from resolver.server.otlp import grpc_reader
-from resolver.server.otlp.compression import Decompressor, over_limit
+from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.headers import error_trailers, forwarded
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.transports.nghttp2.connection import Connection
@@ -50,9 +50,8 @@ class _Export(Stream):
         signal: Signal,
         connection: Connection,
         request: RequestReceived,
-        fields: dict[bytes, bytes],
     ) -> None:
-        Stream.__init__(self, connection, request, fields)
+        Stream.__init__(self, connection, request)
         self._proxy = proxy
         self._decompressor = decompressor
         self._options = options
@@ -81,11 +80,16 @@ class _Export(Stream):
         if refusal.reason is Reason.OVERLOADED:
             error = status.overloaded("too many bytes are in flight")
         elif refusal.code is Code.RESOURCE_EXHAUSTED:
-            error = over_limit(self._options.max_request_bytes)
+            error = status.refusal("too_large", 413, str(refusal))
         else:
             error = status.malformed(str(refusal))
             error.code = refusal.code
         self._refuse(error)
+
+    def expire(self) -> None:
+        if self.takes_more:
+            self._proxy.count_refusal(status.incomplete())
+        super().expire()
 
     def close(self) -> None:
         if self.takes_more:

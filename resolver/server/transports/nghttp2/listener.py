@@ -20,7 +20,7 @@ from resolver.server.transports.nghttp2.stream import Stream
 MAX_UNSENT_BYTES = 2 * MAX_UNREAD_BYTES
 """The dispatcher's limits come first. This one also covers statuses and other small frames."""
 
-OpenStream = Callable[[Connection, RequestReceived, dict[bytes, bytes]], Stream]
+OpenStream = Callable[[Connection, RequestReceived], Stream]
 
 
 class Service(NamedTuple):

@@ -23,7 +23,6 @@ STREAM_BYTES = 2048
 """What an open stream costs beyond its messages."""
 
 _PREFIX = struct.Struct(">BI")
-_ENCODINGS = {b"gzip": "gzip", b"deflate": "deflate"}
 
 
 class Stream:
@@ -39,19 +38,18 @@ class Stream:
     takes_more = True
     is_finished = is_closed = False
     task: asyncio.Task[None] | None = None
-    _peer_is_done = _has_replied = _is_giving_way = False
+    _peer_is_done = _has_replied = _is_cut_short = False
+    _timeout: float | None = None
+    _encoding = ""
     _unacknowledged = 0
     _awaited_size = 0
     _buffer: bytearray | None = None
     _memory: Reservation | None = None
     _deadline: asyncio.TimerHandle | None = None
 
-    def __init__(
-        self, connection: "Connection", request: RequestReceived, fields: dict[bytes, bytes]
-    ) -> None:
+    def __init__(self, connection: "Connection", request: RequestReceived) -> None:
         self.connection = connection
         self.id = request.stream_id
-        self._fields = fields
 
     def handle(self, message: bytes, encoding: str) -> None:
         """Takes a whole request, which is compressed unless `encoding` is empty."""
@@ -68,6 +66,24 @@ class Stream:
     def refuse(self, refusal: RefusalError) -> None:
         """Ends the call for a fault that was found here. A subclass also counts it."""
         self.send_refusal(refusal)
+
+    def read_headers(self, fields: dict[bytes, bytes]) -> None:
+        """Refuses the headers that grpcio refuses, and with its codes."""
+        if len(b"".join(fields.values())) > headers.MAX_HEADER_BYTES:
+            problem = f"the metadata is over the limit of {headers.MAX_HEADER_BYTES} bytes"
+            self.refuse(RefusalError(Code.RESOURCE_EXHAUSTED, problem))
+            return
+        if b"grpc-timeout" in fields:
+            self._timeout = headers.seconds_in(fields[b"grpc-timeout"])
+            if self._timeout is None:
+                self.refuse(RefusalError(Code.INTERNAL, "grpc-timeout is not a number and a unit"))
+                return
+        if b"grpc-encoding" in fields:
+            if (encoding := headers.ENCODINGS.get(fields[b"grpc-encoding"])) is None:
+                problem = "grpc-encoding must be identity, deflate or gzip"
+                self.refuse(RefusalError(Code.INTERNAL, problem))
+                return
+            self._encoding = encoding
 
     def receive(self, data: bytes, is_last: bool) -> None:
         self._peer_is_done = is_last
@@ -97,10 +113,13 @@ class Stream:
 
     def stay_open(self) -> None:
         """Is called once if the call outlasts the read that began it."""
-        timeout = self._fields.get(b"grpc-timeout")
-        if timeout and (seconds := headers.seconds_in(timeout)) is not None:
-            self._deadline = asyncio.get_running_loop().call_later(seconds, self.reset)
-        self._fields = {b"grpc-encoding": self._encoding().encode()}
+        if self._timeout is not None:
+            self._deadline = asyncio.get_running_loop().call_later(self._timeout, self.expire)
+
+    def expire(self) -> None:
+        self._is_cut_short = True
+        self.fail(Code.DEADLINE_EXCEEDED, "Deadline Exceeded", ())
+        self._reset_if_stuck(ErrorCode.CANCEL)
 
     def send(self, reply: bytes) -> None:
         connection = self.connection
@@ -146,10 +165,10 @@ class Stream:
         self._buffer = None
         self.release()
         # The status may be stuck behind unread replies, which no other limit counts any more.
-        if self._has_replied and not (self._is_giving_way or self.is_closed):
+        if self._has_replied and not (self._is_cut_short or self.is_closed):
             self.reserve(self.connection.http2.queued_body_size(self.id))
 
-    def reset(self, code: ErrorCode = ErrorCode.CANCEL) -> None:
+    def _reset(self, code: ErrorCode) -> None:
         """Ends the stream at once, and drops the replies that flow control has held back."""
         self.is_finished = True
         self.takes_more = False
@@ -173,7 +192,7 @@ class Stream:
     def on_sent(self) -> None:
         """Is called for a stream in its connection's `sending`, once its output has left."""
         if self.is_finished and not self._peer_is_done:
-            self.reset(ErrorCode.NO_ERROR)
+            self._reset(ErrorCode.NO_ERROR)
 
     @property
     def is_reserved(self) -> bool:
@@ -222,17 +241,17 @@ class Stream:
         while self.is_reading and self.takes_more and len(buffer) >= _PREFIX.size:
             flag, size = _PREFIX.unpack_from(buffer)
             end = _PREFIX.size + size
-            encoding = self._encoding() if flag else ""
+            encoding = self._encoding if flag == 1 else ""
             if size > limit:
                 problem = f"the request is over the limit of {limit} bytes"
                 self.refuse(RefusalError(Code.RESOURCE_EXHAUSTED, problem))
-            elif flag > 1 or (flag and not encoding):
-                problem = "a compressed request needs a grpc-encoding of gzip or deflate"
+            elif flag and not encoding:
+                problem = "the request's compressed flag does not agree with its grpc-encoding"
                 self.refuse(RefusalError(Code.INTERNAL, problem))
             elif len(buffer) < end:
                 self._awaited_size = end
                 break
-            elif (size <= SMALL_REQUEST and not flag) or self.may_handle_large():
+            elif (size <= SMALL_REQUEST and not encoding) or self.may_handle_large():
                 message = bytes(memoryview(buffer)[_PREFIX.size : end])
                 del buffer[:end]
                 if self._memory:
@@ -258,16 +277,17 @@ class Stream:
             self.connection.http2.acknowledge_received_data(size, self.id)
         self.connection.flush_soon()
 
-    def _encoding(self) -> str:
-        return _ENCODINGS.get(self._fields.get(b"grpc-encoding", b""), "")
-
     def _give_way(self) -> None:
-        self._is_giving_way = True
+        self._is_cut_short = True
         if not self.is_finished:
             self.refuse(overloaded(ARRIVING_FULL))
         self.release()
+        self._reset_if_stuck(ErrorCode.ENHANCE_YOUR_CALM)
+
+    def _reset_if_stuck(self, code: ErrorCode) -> None:
+        """A status cannot pass unread replies, so then only a reset can end the call."""
         if self._has_replied:
             with contextlib.suppress(NGH2Error):
                 self.connection.send_early()
             if not self.has_left():
-                self.reset(ErrorCode.ENHANCE_YOUR_CALM)
+                self._reset(code)
