@@ -6,7 +6,7 @@ COPY pyproject.toml requirements-dev.txt README.md ./
 COPY resolver resolver
 RUN python -m venv --without-pip /app
 RUN python -m pip --python /app/bin/python install --no-cache-dir --no-compile \
-    --constraint requirements-dev.txt .[fast]
+    --constraint requirements-dev.txt ".[fast]"
 # These stay valid when an image builder rewrites the files' times.
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /app/lib
 

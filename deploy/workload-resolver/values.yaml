@@ -17,6 +17,8 @@ clusterName: ""
 kubeconfigSecret: ""
 # The content of a --rules file, such as {workloadKinds: [CloneSet.apps.kruise.io]}.
 rules: {}
+# What serves gRPC: grpcio, or nghttp2, which is several times faster for single calls.
+engine: grpcio
 
 tls:
   # mutual: callers need a certificate. mesh: plaintext for anyone, so a mesh must guard the ports.

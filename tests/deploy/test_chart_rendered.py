@@ -49,6 +49,11 @@ def test_a_mesh_gets_plaintext_and_no_secrets():
     assert objects["Service"][0]["spec"]["ports"][0]["appProtocol"] == "grpc"
 
 
+def test_the_engine_is_grpcio_unless_chosen():
+    assert "--engine=grpcio" in container_of(render())["args"]
+    assert "--engine=nghttp2" in container_of(render(engine="nghttp2"))["args"]
+
+
 def test_a_mistaken_mode_keeps_tls_even_without_the_schema():
     objects = render("--skip-schema-validation", tls={"mode": "Mutual"})
     assert "--allow-unauthenticated" not in container_of(objects)["args"]

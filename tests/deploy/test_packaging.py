@@ -90,7 +90,7 @@ def test_the_dockerfiles_steps_give_an_entry_point_that_watches_a_cluster(
     assert json.loads(settings["CMD"]) == ["serve"]
     objects = deployment("web", namespace=namespace)
     plane.api.apply(objects)
-    env["KUBECONFIG"] = str(plane.kubeconfig())
+    env |= {"KUBECONFIG": str(plane.kubeconfig()), "RESOLVER_ENGINE": "nghttp2"}
     with Server("-n", namespace, command=json.loads(settings["ENTRYPOINT"]), env=env) as server:
         assert server.workload(f"{namespace}/{objects[2]['metadata']['name']}") == "Deployment/web"
         assert server.metric("resolver_ready") == 1

@@ -52,6 +52,7 @@ spec:
             {{- if .Values.http.enabled }}
             - "--http-listen={{ $host }}:{{ $ports.http }}"
             {{- end }}
+            - {{ printf "--engine=%s" (.Values.engine | default "grpcio") | quote }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             {{- if $mutual }}
             - --tls-cert=/etc/resolver/tls/tls.crt

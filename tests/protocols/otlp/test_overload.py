@@ -100,7 +100,7 @@ def test_a_grpc_message_has_a_deadline(monkeypatch, engine):
 
 
 @pytest.mark.parametrize("listener", ["listen", "http_listen"])
-def test_idle_connections_give_way_but_not_one_with_an_open_export(listener, monkeypatch):
+def test_idle_connections_give_way_but_not_one_with_an_open_export(listener, monkeypatch, engine):
     monkeypatch.setattr(idle, "MAX_IDLE_BYTES", 100 * KIB)
     backend, port = backend_of(RESOLVER), free_port()
     is_grpc = listener == "listen"
@@ -122,7 +122,7 @@ def test_idle_connections_give_way_but_not_one_with_an_open_export(listener, mon
 
     async def main(sink):
         options = OtlpOptions(upstream=sink.url, **{listener: Address("127.0.0.1", port)})
-        async with serve_otlp(options, ServerOptions(), None, backend):
+        async with serve_otlp(options, ServerOptions(engine=engine), None, backend):
             await asyncio.to_thread(send)
 
     with Sink("grpc") as sink:

@@ -77,11 +77,13 @@ class Connection(Link):
             self.flush()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.is_open = False
+        self._close_streams()
         super().connection_lost(error)
         for timer in self._timers.values():
             timer.cancel()
-        self._close_streams()
-        # Without this cycle, the connection's memory is freed at once.
+        # Without these cycles, the connection's memory is freed at once.
+        self._timers.clear()
         del self.caller
 
     def receive(self, data: bytes | memoryview) -> None:

@@ -15,14 +15,17 @@ from resolver.runtime.pacing import Pacer
 from resolver.server.otlp import grpc_reader
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.headers import error_trailers, forwarded
+from resolver.server.otlp.idle import IdleConnections
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.transports.nghttp2.connection import Connection
+from resolver.server.transports.nghttp2.link import Link
 from resolver.server.transports.nghttp2.listener import Service
 from resolver.server.transports.nghttp2.stream import Stream
 from resolver.wire.status import Code, Reason
 
 # Most exports fit, and so need no round trip. A refused one wastes no more than this.
 _STREAM_WINDOW = 256 * 1024
+_IDLE_PATIENCE = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +33,18 @@ log = logging.getLogger(__name__)
 def export_service(
     proxy: Proxy, decompressor: Decompressor, options: OtlpOptions, pacer: Pacer
 ) -> Service:
+    idle = IdleConnections(_drain, proxy.stats)
     paths = {
-        signal.grpc_path.encode(): partial(_Export, proxy, decompressor, options, signal)
+        signal.grpc_path.encode(): partial(_Export, proxy, decompressor, options, idle, signal)
         for signal in SIGNALS
     }
-    return Service(paths, pacer, proxy.budget, options.max_request_bytes, _STREAM_WINDOW)
+    return Service(paths, pacer, proxy.budget, options.max_request_bytes, _STREAM_WINDOW, idle)
+
+
+def _drain(links: list[Link]) -> int:
+    for link in links:
+        link.drain(_IDLE_PATIENCE)
+    return len(links)
 
 
 class _Export(Stream):
@@ -47,6 +57,7 @@ class _Export(Stream):
         proxy: Proxy,
         decompressor: Decompressor,
         options: OtlpOptions,
+        idle: IdleConnections[Link],
         signal: Signal,
         connection: Connection,
         request: RequestReceived,
@@ -55,6 +66,8 @@ class _Export(Stream):
         self._proxy = proxy
         self._decompressor = decompressor
         self._options = options
+        self._idle = idle
+        idle.begin_export(connection)
         self._signal = signal
         self._forwarded: Headers = ()
         if options.forwarded_names:
@@ -96,6 +109,7 @@ class _Export(Stream):
             self._proxy.count_refusal(status.incomplete())
         if self._arrival_timer:
             self._arrival_timer.cancel()
+        self._idle.end_export(self.connection, self.connection.held_bytes)
         Stream.close(self)
 
     def _time_out(self) -> None:
@@ -109,6 +123,7 @@ class _Export(Stream):
             with Reservation(proxy.budget) as memory:
                 if encoding:
                     memory.resize(CALL_BYTES + len(raw))
+                    await proxy.pace()
                     raw = await self._decompressor.decompress(encoding, raw, memory)
                 reply = await proxy.export(self._signal, raw, False, peer, self._forwarded, memory)
         except status.ExportError as error:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _READ_BUFFER = memoryview(bytearray(64 * 1024))
 _LARGE_READ = 8 * 1024
 _TLS_RECORD = 16 * 1024
+_PLAIN_BYTES = 28 * 1024
+_TLS_BYTES = 96 * 1024
 
 
 class Link(asyncio.BufferedProtocol):
@@ -29,6 +31,8 @@ class Link(asyncio.BufferedProtocol):
         """Whether some of what was written is still waiting for the peer to read."""
         self._turn: asyncio.Task[None] | None = None
         self._tls: ssl.SSLObject | None = None
+        self.held_bytes = _TLS_BYTES if listener.certificates else _PLAIN_BYTES
+        """About what the connection costs while it has no call."""
         if listener.certificates:
             self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
             context = listener.certificates.http2_context()
@@ -36,6 +40,10 @@ class Link(asyncio.BufferedProtocol):
 
     def receive(self, data: bytes | memoryview) -> None:
         """Takes the peer's next bytes, which are valid only until it returns."""
+        raise NotImplementedError
+
+    def drain(self, patience: float) -> None:
+        """Closes the link once its calls have ended."""
         raise NotImplementedError
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -12,6 +12,7 @@ from resolver.protocols.otlp.byte_budget import ByteBudget
 from resolver.runtime.pacing import Pacer
 from resolver.server.limits import MAX_UNREAD_BYTES, max_connections
 from resolver.server.options import Address, ServerOptions
+from resolver.server.otlp.idle import IdleConnections
 from resolver.server.tls import Certificates
 from resolver.server.transports.nghttp2.connection import Connection
 from resolver.server.transports.nghttp2.link import Link
@@ -34,6 +35,8 @@ class Service(NamedTuple):
     max_request: int
     stream_window: int
     """How much a call may send before its first message has been admitted."""
+    idle: IdleConnections[Link] | None = None
+    """If set, it bounds the connections that have no open call."""
 
 
 class Listener:
@@ -54,7 +57,7 @@ class Listener:
         self.silent: dict[Link, None] = {}
         """The connections that have not yet begun HTTP/2, oldest first."""
         self._max_connections = max_connections(options.max_concurrent_calls)
-        self._connections: dict[Link, Connection] = {}
+        self._connections: set[Link] = set()
         self._unsent: dict[Link, int] = {}
         """The bytes of each blocked link, with the one that has been blocked longest first."""
         self._unsent_bytes = 0
@@ -71,7 +74,7 @@ class Listener:
         """Takes no more connections, and gives open calls this many seconds to finish."""
         self._server.close()
         self._all_closed.clear()
-        for connection in list(self._connections.values()):
+        for connection in list(self._connections):
             connection.drain(patience=min(1, grace / 2))
         if self._connections:
             with contextlib.suppress(TimeoutError):
@@ -81,17 +84,21 @@ class Listener:
         # This round of the loop cancels their calls.
         await asyncio.sleep(0)
 
-    def admit(self, connection: Connection) -> None:
+    def admit(self, connection: Link) -> None:
         """At the limit, the oldest silent connection is closed, which may be the new one."""
-        self._connections[connection] = connection
+        self._connections.add(connection)
         self.silent[connection] = None
+        if self.service.idle:
+            self.service.idle.add(connection, connection.held_bytes)
         if len(self._connections) > self._max_connections:
             self._disconnect(next(iter(self.silent)))
 
     def forget(self, link: Link) -> None:
-        self._connections.pop(link, None)
+        self._connections.discard(link)
         self.silent.pop(link, None)
         self.note_unsent(link, 0)
+        if self.service.idle:
+            self.service.idle.forget(link)
         if not self._connections:
             self._all_closed.set()
 
