@@ -1,16 +1,16 @@
 """Answers about the past from the records that one read of the database has brought."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
 
 from resolver.core.answer import Answer, Miss, Outcome
-from resolver.core.keys import InvalidKeyError, Key, parse_key
+from resolver.core.keys import Form, InvalidKeyError, Key, parse_key
 from resolver.core.lookup import look_up, remembered_around
 from resolver.core.resolver import Resolver, across
 from resolver.core.time.claims import Claim
 from resolver.core.time.coverage import Stretch
 from resolver.core.time.window import When
-from resolver.history.past import Found, Past
+from resolver.history.past import Found, Held, Past
 from resolver.history.runs import Timeline
 
 UNSURE = (Miss.NOT_OBSERVED, Miss.BEFORE_RETENTION)
@@ -57,6 +57,35 @@ class Recollection:
             return _within(answer, max(e.since for e in stretches), min(e.until for e in stretches))
         return answer
 
+    def held_spans(
+        self, address: str, cluster: str
+    ) -> Iterator[tuple[float, float, Answer | None]]:
+        """In order, the spans outside which the address had no holder.
+
+        Where there is nothing to rank, a span comes with the answer for all of it.
+        """
+        timelines = [each for each in self._timelines if each.name == cluster]
+        claims: list[tuple[Claim, Held | None]] = [
+            (each.claim, each)
+            for each in self._found.claims.get(address, ())
+            if each.run.cluster == cluster
+        ]
+        if live := self._resolver.stores.get(cluster):
+            claims += [(e, None) for e in live.claims(Key(Form.ADDRESS, address), timed=False)]
+        claims.sort(key=lambda each: each[0].start.after)
+        group: list[Held | None] = []
+        since = until = -inf
+        for claim, held in claims:
+            if claim.start.after >= until:
+                if group:
+                    yield since, until, _uncontested(group, timelines, since, until)
+                group, since = [], claim.start.after
+            group.append(held)
+            # A claim that a run left open gives no answer after that run's end.
+            until = max(until, claim.end.after if claim.end.by == inf else claim.end.by)
+        if group:
+            yield since, until, _uncontested(group, timelines, since, until)
+
     def unobserved(
         self, since: float, until: float, now: float, cluster: str = ""
     ) -> list[tuple[str, Stretch]]:
@@ -87,6 +116,21 @@ class Recollection:
             for each in timelines
             if cluster in ("", each.name)
         ]
+
+
+def _uncontested(
+    group: list[Held | None], timelines: list[Timeline], since: float, until: float
+) -> Answer | None:
+    """The answer of a pod that one run saw come and go, with no rival and no change."""
+    if len(timelines) != 1 or None in group:
+        return None
+    segment = timelines[0].at(since)
+    watched = [each for each in group if each and each.run.id in segment.runs]
+    if len(watched) != 1 or until > segment.stretch.until or watched[0].lineage is None:
+        return None
+    held, start, end = watched[0], watched[0].claim.start, watched[0].claim.end
+    whole = held.since <= since == start.after and end.by == until <= held.until
+    return held.answer() if whole and start.observed and end.observed else None
 
 
 def _look_up(past: Past, key: Key, when: When | None) -> Answer:

@@ -53,6 +53,10 @@ class Recollection(Protocol):
 
     def holders(self, key: str, cluster: str = "") -> list[tuple[Answer, Claim]]: ...
 
+    def held_spans(
+        self, address: str, cluster: str
+    ) -> Iterator[tuple[float, float, Answer | None]]: ...
+
     def unobserved(
         self, since: float, until: float, now: float, cluster: str = ""
     ) -> list[tuple[str, Stretch]]: ...
@@ -183,9 +187,16 @@ class Listing:
                 if starts:
                     yield Row(address, min(starts), inf, answer)
         elif past is None:
-            yield from self._walk(address, cluster, self._resolver.resolve)
+            yield from self._walk(
+                address, cluster, self._resolver.resolve, self._since, self._until
+            )
         elif store.has_key(address) or self._may_match(past, address, cluster):
-            yield from self._walk(address, cluster, past.resolve)
+            for first, end, known in past.held_spans(address, cluster):
+                since, until = max(first, self._since), min(end, self._until)
+                if known and since < until:
+                    yield Row(address, since, until, known)
+                else:
+                    yield from self._walk(address, cluster, past.resolve, since, until)
         yield None
 
     def _may_match(self, past: Recollection, address: str, cluster: str) -> bool:
@@ -195,13 +206,18 @@ class Listing:
         return any(self._matches(answer) for answer, _ in past.holders(address, cluster))
 
     def _walk(
-        self, address: str, cluster: str, resolve: Callable[[str, When, str], Answer]
+        self,
+        address: str,
+        cluster: str,
+        resolve: Callable[[str, When, str], Answer],
+        time: float,
+        end: float,
     ) -> Iterator[Row | None]:
-        time, row = self._since, None
+        row = None
         goes_on = self._wanted.until is None
-        while time < self._until:
+        while time < end:
             answer = resolve(address, When(time, self._now), cluster)
-            until = min(answer.until, self._until)
+            until = min(answer.until, end)
             if until == self._until and goes_on and not answer.ended:
                 until = inf
             if row and _identity(row.answer) == _identity(answer):
