@@ -23,7 +23,7 @@ def blocks(page, language):
 
 EXAMPLES = [
     example.split("\n", 1)
-    for page in ("README.md", "docs/http.md", "docs/logs.md")
+    for page in ("README.md", "docs/cli.md", "docs/http.md", "docs/logs.md")
     for block in blocks(page, "console")
     for example in re.split(r"^\$ ", block, flags=re.M)[1:]
 ]
@@ -54,7 +54,7 @@ def test_the_example_rules_load(tmp_path):
     assert ("apps.kruise.io", "CloneSet") in load_rules(tmp_path / "rules.yaml").workload_kinds
 
 
-@pytest.mark.parametrize("command", ["serve", "lookup", "explain", "enrich", "audit"])
+@pytest.mark.parametrize("command", ["serve", "lookup", "explain", "list", "enrich", "audit"])
 def test_every_option_is_in_the_manual(command):
     pattern = r"--[a-z][a-z-]*[a-z]"
     usage = run_cli(command, "--help").stdout.partition("\n\n")[0]

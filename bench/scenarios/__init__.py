@@ -50,4 +50,5 @@ SCENARIOS = {
     "cli": commands.cli,
     "enrich": logs.enrich,
     "http": logs.http,
+    "list": logs.list_rows,
 }

@@ -27,6 +27,7 @@ from testbed.waiting import free_port
 _ROWS = 300_000
 _LOG_SECONDS = 600
 _CHECKED_ROWS = 2000
+_POLL = 0.005
 _FLAT_MEMORY = 1.2
 _FLOW_HEADER = "version interface-id srcaddr dstaddr srcport dstport packets bytes start action\n"
 
@@ -74,6 +75,25 @@ def http(session: Session) -> Iterator[Figure]:
             cost = (server.cpu() - before) / sum(load.units for load in loads) * 1e6
             note = f"{cost:.1f} µs of the server's CPU each; {busy(*loads)}"
             yield Figure(name, middle(loads).rate, "answers/s", at_least=target, note=note)
+
+
+def list_rows(session: Session) -> Iterator[Figure]:
+    """Times the rows alone, by taking off the time of a list that has none."""
+    out, pods = session.scratch / "out", sorted(key.pod for key in session.keys if key.pod)
+    with _server(session) as server:
+        for output in ("csv", "json"):
+            command = ("list", "-o", output, "--key")
+            empty = _median_run(session, server, out, *command, "192.0.2.1")
+            run = _median_run(session, server, out, *command, "10.0.0.0/8")
+            with out.open() as file:
+                if output == "csv":
+                    listed = [row["pod"] for row in csv.DictReader(file)]
+                else:
+                    listed = [json.loads(line)["answer"]["pod"]["name"] for line in file]
+            expect("whether every pod is listed once", sorted(listed) == pods, True)
+            rate = len(pods) / max(run.seconds - empty.seconds, _POLL)
+            note = run._replace(cpu_seconds=run.cpu_seconds - empty.cpu_seconds).note(len(pods))
+            yield Figure(f"list -o {output}", rate, "rows/s", at_least=100_000, note=note)
 
 
 def _server(session: Session, *arguments: object) -> Resolver:
@@ -134,7 +154,7 @@ def _run(session: Session, server: Resolver, out: Path, arguments: Sequence[obje
             with suppress(OSError):
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.01)
+            time.sleep(_POLL)
     seconds = time.perf_counter() - began
     errors = process.communicate()[1].decode()
     if process.returncode:

@@ -8,8 +8,8 @@ from itertools import groupby
 from resolver.cli.asking import add_asking_options, add_output_option, json_line, open_source
 from resolver.cli.describe import label
 from resolver.cli.drawing import console, styled
-from resolver.cli.text import printable
 from resolver.core.errors import InputError
+from resolver.core.text import printable
 from resolver.v1 import resolver_pb2 as pb
 
 _TITLES = {

@@ -1,5 +1,7 @@
 """Puts the parts of an answer into words."""
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from resolver.v1 import resolver_pb2 as pb
 
 WALK_ENDS = {
@@ -63,3 +65,15 @@ def notes(answer: pb.Answer) -> list[str]:
         *(f"{cluster} not searched" for cluster in answer.unsearched_clusters),
     ]
     return [note for note in every if note]
+
+
+def stretch(gap: pb.ExplainResponse.Gap) -> str:
+    if gap.since.seconds and gap.until.seconds:
+        return f"from {time_in_words(gap.since)} to {time_in_words(gap.until)}"
+    if gap.since.seconds:
+        return f"since {time_in_words(gap.since)}"
+    return f"from before {time_in_words(gap.until)}" if gap.until.seconds else "of every namespace"
+
+
+def time_in_words(time: Timestamp) -> str:
+    return f"{time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}" if time.seconds else "-"

@@ -5,7 +5,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from resolver.cli.text import printable
+from resolver.core.text import printable
 
 
 def styled(*pieces: str | tuple[str, str]) -> Text:

@@ -13,9 +13,9 @@ from resolver.cli.asking import add_asking_options, open_source
 from resolver.cli.enriching.copying import Copier
 from resolver.cli.enriching.naming import BAD_TIME, KeyColumns, KeyField, Times
 from resolver.cli.lines import LineReader
-from resolver.cli.text import printable
 from resolver.cli.values import time_zone
 from resolver.core.errors import InputError
+from resolver.core.text import printable
 
 _CALLS_AT_ONCE = 4
 _NAMED = ("pod", "service", "node")

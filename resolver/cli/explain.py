@@ -2,13 +2,21 @@
 
 import argparse
 
-from google.protobuf.timestamp_pb2 import Timestamp
 from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
 from resolver.cli.asking import add_asking_options, add_output_option, json_line
-from resolver.cli.describe import FOUND, WALK_ENDS, label, notes, subject, verdict
+from resolver.cli.describe import (
+    FOUND,
+    WALK_ENDS,
+    label,
+    notes,
+    stretch,
+    subject,
+    time_in_words,
+    verdict,
+)
 from resolver.cli.drawing import console, styled
 from resolver.cli.pod_names import open_with_pod_names
 from resolver.cli.values import key_text, moment
@@ -64,16 +72,8 @@ def _draw(key: str, response: pb.ExplainResponse) -> None:
         for gap in response.unobserved:
             place = f" of cluster {gap.cluster}" if several else ""
             out.print(
-                styled((f"No history{place} {_stretch(gap)}: other holders may be missing.", "dim"))
+                styled((f"No history{place} {stretch(gap)}: other holders may be missing.", "dim"))
             )
-
-
-def _stretch(gap: pb.ExplainResponse.Gap) -> str:
-    if gap.since.seconds and gap.until.seconds:
-        return f"from {_time(gap.since)} to {_time(gap.until)}"
-    if gap.since.seconds:
-        return f"since {_time(gap.since)}"
-    return f"from before {_time(gap.until)}" if gap.until.seconds else "of every namespace"
 
 
 def _tree(response: pb.ExplainResponse) -> Tree:
@@ -126,12 +126,8 @@ def _holders(response: pb.ExplainResponse) -> Table:
             (f"{answer.pod.namespace}/{answer.pod.name}" if answer.pod.name else "-") + elsewhere,
             verdict(answer),
             state + (", by annotation" if holder.secondary else ""),
-            _time(holder.since),
-            _time(holder.until),
+            time_in_words(holder.since),
+            time_in_words(holder.until),
         )
         table.add_row(*map(styled, cells))
     return table
-
-
-def _time(time: Timestamp) -> str:
-    return f"{time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}" if time.seconds else "-"

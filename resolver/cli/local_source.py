@@ -18,7 +18,7 @@ from resolver.core.rules import Rules
 from resolver.history.location import Location
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import RefusalError, Subscription, Unary
-from resolver.protocols.native import inspection
+from resolver.protocols.native import inspection, listing
 from resolver.protocols.native.lookups import Native
 from resolver.protocols.requests import SERVICE_PATH
 from resolver.runtime.clock import Clock
@@ -92,7 +92,11 @@ class LocalSource:
     """A `Source` that calls the native handlers, so its answers are those that a server gives."""
 
     def __init__(self, backend: Backend, run: Run, *, can_change: bool) -> None:
-        methods = [*Native(backend).methods(), *inspection.methods(backend)]
+        methods = [
+            *Native(backend).methods(),
+            *inspection.methods(backend),
+            *listing.methods(backend),
+        ]
         self._methods = {method.path.removeprefix(SERVICE_PATH): method for method in methods}
         self._run = run
         self._history = backend.history

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from resolver.cli.text import printable
+from resolver.core.text import printable
 
 
 class _Text(logging.Formatter):

@@ -9,13 +9,14 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from resolver.cli.text import printable
 from resolver.core.errors import InputError, NotReadyError
+from resolver.core.text import printable
 
 _COMMANDS = {
     "serve": "watch a cluster and answer over gRPC",
     "lookup": "name the workload behind each key",
     "explain": "show how a key got its answer",
+    "list": "list who holds or held each address",
     "enrich": "copy a log, adding the workload behind each row's keys",
     "audit": "list broken or doubtful owner references",
 }

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from resolver.cli.text import printable
+from resolver.core.text import printable
 
 
 class Table:

@@ -17,7 +17,7 @@ from resolver.history.location import Location
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method
 from resolver.protocols.mesh import envoy, mixer
-from resolver.protocols.native import inspection
+from resolver.protocols.native import inspection, listing
 from resolver.protocols.native.lookups import Native
 from resolver.protocols.pod_info import PodInfo
 from resolver.protocols.watch import service as watch
@@ -156,6 +156,7 @@ class App:
             *Native(backend).methods(),
             *watch.methods(backend),
             *inspection.methods(backend),
+            *listing.methods(backend),
             *envoy.methods(backend),
             *mixer.methods(backend),
             *self._health.methods(),

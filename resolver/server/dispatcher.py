@@ -29,8 +29,8 @@ from resolver.wire.status import Code, Reason
 
 # Probes still get their answer from a server that is full.
 _EXTRA_HEALTH_CHECKS = 64
-# Each open audit keeps its findings for the whole cluster.
-_MAX_OPEN = {"Audit": 16}
+# Each open audit keeps its findings for the whole cluster, and each open list its addresses.
+_MAX_OPEN = {"Audit": 16, "List": 16}
 # A subscription keeps its request in memory for as long as it is open.
 _MAX_SUBSCRIPTION_REQUEST = 8192
 

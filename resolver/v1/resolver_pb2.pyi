@@ -692,6 +692,130 @@ class WatchPorts(_message.Message):
 Global___WatchPorts: _TypeAlias = WatchPorts  # noqa: Y015
 
 @_typing.final
+class ListRequest(_message.Message):
+    """Which rows to list. A row must pass every filter that is set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKLOAD_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
+    workload: _builtins.str
+    """Keeps this workload's pods, and the Services in front of only it: "NAME" or "Kind/NAME"."""
+    namespace: _builtins.str
+    """Keeps this namespace's pods and Services."""
+    node: _builtins.str
+    """Keeps this node and its pods."""
+    key: _builtins.str
+    """Keeps this address, the addresses in this CIDR block, or those of the holder of another key."""
+    cluster: _builtins.str
+    """Lists only this cluster. Empty means all of them."""
+    brief: _builtins.bool
+    """Asks for brief answers."""
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """The start of the time to list. Without since and until, the present is listed."""
+
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """Its end. Unset means now."""
+
+    def __init__(
+        self,
+        *,
+        workload: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        node: _builtins.str = ...,
+        key: _builtins.str = ...,
+        cluster: _builtins.str = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
+        brief: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "cluster", b"cluster", "key", b"key", "namespace", b"namespace", "node", b"node", "since", b"since", "until", b"until", "workload", b"workload"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRequest: _TypeAlias = ListRequest  # noqa: Y015
+
+@_typing.final
+class ListResponse(_message.Message):
+    """A part of a list. An empty one is a heartbeat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Row(_message.Message):
+        """One holder's time at one address. The rows of one address in one cluster never overlap."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ANSWER_FIELD_NUMBER: _builtins.int
+        ADDRESS_FIELD_NUMBER: _builtins.int
+        SINCE_FIELD_NUMBER: _builtins.int
+        UNTIL_FIELD_NUMBER: _builtins.int
+        address: _builtins.str
+        """The address, without a port."""
+        @_builtins.property
+        def answer(self) -> Global___Answer:
+            """The holder: a pod, a Node or a Service."""
+
+        @_builtins.property
+        def since(self) -> _timestamp_pb2.Timestamp:
+            """From when it is known to have held it, but no earlier than the request's since."""
+
+        @_builtins.property
+        def until(self) -> _timestamp_pb2.Timestamp:
+            """The first time at which it is not known to have, but no later than the request's until.
+            Unset if it still holds it.
+            """
+
+        def __init__(
+            self,
+            *,
+            answer: Global___Answer | None = ...,
+            address: _builtins.str = ...,
+            since: _timestamp_pb2.Timestamp | None = ...,
+            until: _timestamp_pb2.Timestamp | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "since", b"since", "until", b"until"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "answer", b"answer", "since", b"since", "until", b"until"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    UNOBSERVED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListResponse.Row]:
+        """The next rows, in the order of their addresses' text, then of cluster and time."""
+
+    @_builtins.property
+    def unobserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Gap]:
+        """In the first message, which has no rows: the stretches in which rows may be missing."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[Global___ListResponse.Row] | None = ...,
+        unobserved: _abc.Iterable[Global___ExplainResponse.Gap] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "unobserved", b"unobserved"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListResponse: _TypeAlias = ListResponse  # noqa: Y015
+
+@_typing.final
 class ExplainRequest(_message.Message):
     """The key to explain. The fields are those of ResolveRequest."""
 

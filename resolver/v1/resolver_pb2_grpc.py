@@ -74,6 +74,11 @@ class ResolverStub:
                 request_serializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
                 response_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.List = channel.unary_stream(
+                '/resolver.v1.Resolver/List',
+                request_serializer=resolver_dot_v1_dot_resolver__pb2.ListRequest.SerializeToString,
+                response_deserializer=resolver_dot_v1_dot_resolver__pb2.ListResponse.FromString,
+                _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/resolver.v1.Resolver/Explain',
                 request_serializer=resolver_dot_v1_dot_resolver__pb2.ExplainRequest.SerializeToString,
@@ -139,6 +144,13 @@ class ResolverServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def List(self, request, context):
+        """Lists who holds or held each address. A row says what a lookup for any time in it would.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Explain(self, request, context):
         """Shows how a key's answer came about. It is meant for people, and is not fast.
         """
@@ -175,6 +187,11 @@ def add_ResolverServicer_to_server(servicer, server):
                     servicer.Watch,
                     request_deserializer=resolver_dot_v1_dot_resolver__pb2.WatchRequest.FromString,
                     response_serializer=resolver_dot_v1_dot_resolver__pb2.WatchResponse.SerializeToString,
+            ),
+            'List': grpc.unary_stream_rpc_method_handler(
+                    servicer.List,
+                    request_deserializer=resolver_dot_v1_dot_resolver__pb2.ListRequest.FromString,
+                    response_serializer=resolver_dot_v1_dot_resolver__pb2.ListResponse.SerializeToString,
             ),
             'Explain': grpc.unary_unary_rpc_method_handler(
                     servicer.Explain,
@@ -315,6 +332,33 @@ class Resolver:
             '/resolver.v1.Resolver/Watch',
             resolver_dot_v1_dot_resolver__pb2.WatchRequest.SerializeToString,
             resolver_dot_v1_dot_resolver__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def List(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/resolver.v1.Resolver/List',
+            resolver_dot_v1_dot_resolver__pb2.ListRequest.SerializeToString,
+            resolver_dot_v1_dot_resolver__pb2.ListResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -64,6 +64,8 @@ class ResolverStub:
     ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
     answer may have changed.
     """
+    List: _grpc.UnaryStreamMultiCallable[_resolver_pb2.ListRequest, _resolver_pb2.ListResponse]
+    """Lists who holds or held each address. A row says what a lookup for any time in it would."""
     Explain: _grpc.UnaryUnaryMultiCallable[_resolver_pb2.ExplainRequest, _resolver_pb2.ExplainResponse]
     """Shows how a key's answer came about. It is meant for people, and is not fast."""
     Audit: _grpc.UnaryStreamMultiCallable[_resolver_pb2.AuditRequest, _resolver_pb2.AuditResponse]
@@ -105,6 +107,8 @@ class ResolverAsyncStub(ResolverStub):
     ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
     answer may have changed.
     """
+    List: _aio.UnaryStreamMultiCallable[_resolver_pb2.ListRequest, _resolver_pb2.ListResponse]  # type: ignore[assignment]
+    """Lists who holds or held each address. A row says what a lookup for any time in it would."""
     Explain: _aio.UnaryUnaryMultiCallable[_resolver_pb2.ExplainRequest, _resolver_pb2.ExplainResponse]  # type: ignore[assignment]
     """Shows how a key's answer came about. It is meant for people, and is not fast."""
     Audit: _aio.UnaryStreamMultiCallable[_resolver_pb2.AuditRequest, _resolver_pb2.AuditResponse]  # type: ignore[assignment]
@@ -167,6 +171,14 @@ class ResolverServicer(metaclass=_abc_1.ABCMeta):
         ABORTED means "start again with an empty map": the subscriber fell too far behind, or every
         answer may have changed.
         """
+
+    @_abc_1.abstractmethod
+    def List(
+        self,
+        request: _resolver_pb2.ListRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_resolver_pb2.ListResponse], _abc.AsyncIterator[_resolver_pb2.ListResponse]]:
+        """Lists who holds or held each address. A row says what a lookup for any time in it would."""
 
     @_abc_1.abstractmethod
     def Explain(

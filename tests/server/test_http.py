@@ -190,17 +190,21 @@ def test_the_openapi_document_describes_the_server(demo):
     served = json.loads(ask(demo, "/").text)["message"].removeprefix("the paths are ").split(", ")
     assert sorted(document["paths"]) == sorted(served)
 
-    def check(described, value):
-        schema = described["content"]["application/json"]["schema"]
+    def check(described, value, media_type="application/json"):
+        schema = described["content"][media_type]["schema"]
         OAS31Validator(schema | {"components": document["components"]}).validate(value)
 
     examples = {"key": POD, "at": "2026-12-01T10:15:00Z", "wait": "0s", "brief": "false"}
+    examples |= {"since": "2026-12-01T00:00:00Z", "until": "1s", "format": "json"}
     for path, operations in document["paths"].items():
         allowed = ask(demo, path, method="PUT").getheader("Allow")
         assert allowed.lower().split(", ") == list(operations)
         names = [each["name"] for each in operations["get"].get("parameters", ())]
         query = urlencode({name: examples.get(name, "") for name in names})
         assert ask(demo, f"{path}?{query}").status == 200
+    listed = document["paths"]["/v1/list"]["get"]["responses"]["200"]
+    for line in ask(demo, f"/v1/list?since={examples['since']}").text.splitlines():
+        check(listed, json.loads(line), "application/x-ndjson")
     get, post = document["paths"]["/v1/resolve"].values()
     for key in KEYS:
         check(get["responses"]["200"], resolve(demo, key=key))

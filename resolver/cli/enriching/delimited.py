@@ -5,10 +5,10 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from resolver.cli.cells import Names, cell, quoted
 from resolver.cli.enriching.rows import Rows, added_fields, already_added
 from resolver.cli.lines import Lines
 from resolver.core.errors import InputError
+from resolver.protocols.native.cells import Names, cell, quoted
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from resolver.cli.cells import Names
 from resolver.cli.enriching.rows import Rows, added_fields, already_added, no_such_field
 from resolver.cli.lines import Lines
 from resolver.core.errors import InputError
+from resolver.protocols.native.cells import Names
 
 _MAX_KNOWN_FIELDS = 100
 _MAX_LISTED_DEPTH = 8

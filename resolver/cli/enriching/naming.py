@@ -10,11 +10,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from resolver.cli.asking import Source
-from resolver.cli.cells import Names, names_of
 from resolver.cli.enriching.rows import Format, Rows
 from resolver.cli.enriching.times import AmbiguousTimeError, seconds_of
 from resolver.cli.values import key_text
 from resolver.core.errors import InputError
+from resolver.protocols.native.cells import Names, names_of
 from resolver.v1 import resolver_pb2 as pb
 
 NO_KEY, BAD_TIME, BAD_ROW = "no_key", "bad_time", "bad_row"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from resolver.cli.cells import Names
 from resolver.cli.lines import Lines
+from resolver.protocols.native.cells import Names
 
 _MAX_LISTED_FIELDS = 60
 _MAX_FIELD_LENGTH = 60

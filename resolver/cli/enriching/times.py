@@ -4,6 +4,7 @@ import re
 from datetime import datetime, tzinfo
 
 _NUMBER = re.compile(r"[0-9]{10,19}(\.[0-9]+)?")
+_RFC_3339 = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.A)
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d(?:[.,]\d+)?)"
     r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
@@ -22,6 +23,12 @@ class AmbiguousTimeError(ValueError):
 def seconds_of(text: str, zone: tzinfo | None) -> float | None:
     """Returns Unix seconds, or None for text that is not a time to the second or better."""
     text = text.strip()
+    if _RFC_3339.fullmatch(text):
+        # This is the usual form, and the one in which each row has a time of its own.
+        try:
+            return datetime.fromisoformat(text).timestamp()
+        except ValueError:
+            return None
     if _NUMBER.fullmatch(text):
         units = _UNITS_PER_SECOND.get(len(text.partition(".")[0]))
         return float(text) / units if units and text[0] != "0" else None

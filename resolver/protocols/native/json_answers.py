@@ -1,10 +1,12 @@
 """Turns encoded answers into proto JSON, with the proto's field names."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from resolver.v1 import resolver_pb2 as pb
 from resolver.wire.encoding import read_varint
@@ -24,6 +26,16 @@ def to_json(message: Message) -> bytes:
     return msgspec.json.encode(fields, order="sorted")
 
 
+def time_text(time: Timestamp) -> str:
+    """RFC 3339 in UTC, or nothing for a time that is unset."""
+    return _time_text(time.seconds, time.nanos) if time.seconds or time.nanos else ""
+
+
+@lru_cache(maxsize=1024)
+def _time_text(seconds: int, nanos: int) -> str:
+    return Timestamp(seconds=seconds, nanos=nanos).ToJsonString()
+
+
 def answers_in(reply: bytes) -> Iterator[bytes]:
     """Splits a ResolveResponse or a BatchResolveResponse, whose one field has a one-byte tag."""
     position = 0
@@ -39,24 +51,26 @@ class JsonAnswers(dict[bytes, Pieces]):
     protobuf's own conversion is slow, so that is done once for what sibling pods have in common.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int = MAX_KEPT_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._shared: dict[bytes, bytes] = {}
         self._kept_bytes = 0
 
     def __missing__(self, encoded: bytes) -> Pieces:
-        if self._kept_bytes > MAX_KEPT_BYTES:
+        pieces = self[encoded] = self.convert(pb.Answer.FromString(encoded))
+        self._kept_bytes += len(encoded) + len(pieces[1]) + _ENTRY_OVERHEAD
+        return pieces
+
+    def convert(self, answer: pb.Answer) -> Pieces:
+        """For an answer that will not come again. It takes the message apart."""
+        if self._kept_bytes > self._max_bytes:
             self.clear()
             self._shared.clear()
             self._kept_bytes = 0
-        answer = pb.Answer.FromString(encoded)
-        if answer.pod.name:
-            own = _take_own_fields(answer.pod)
-            pieces = self._shared_piece(answer), own[1:] + b"}"
-        else:
-            pieces = b"", to_json(answer)
-        self[encoded] = pieces
-        self._kept_bytes += len(encoded) + len(pieces[1]) + _ENTRY_OVERHEAD
-        return pieces
+        if not answer.pod.name:
+            return b"", to_json(answer)
+        own = _take_own_fields(answer.pod)
+        return self._shared_piece(answer), own[1:] + b"}"
 
     def _shared_piece(self, answer: pb.Answer) -> bytes:
         """The answer with its pod last, and left open for the pod's own fields."""
@@ -78,7 +92,7 @@ def _take_own_fields(pod: pb.Pod) -> bytes:
         own["addresses"] = addresses
     for name in _OWN_TIMES:
         if pod.HasField(name):  # type: ignore[arg-type]
-            own[name] = getattr(pod, name).ToJsonString()
+            own[name] = time_text(getattr(pod, name))
     for name in own:
         pod.ClearField(name)  # type: ignore[arg-type]
     return msgspec.json.encode(own)

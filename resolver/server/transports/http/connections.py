@@ -81,3 +81,9 @@ class Caller(Connection):
             discard_unsent_on_close(self.transport.get_extra_info("socket"))
         if self.transport:
             self.transport.abort()
+
+
+def caller_of(request: web.BaseRequest) -> Caller:
+    caller = request.protocol
+    assert isinstance(caller, Caller)
+    return caller

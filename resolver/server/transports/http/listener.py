@@ -19,7 +19,8 @@ from resolver.server.limits import HANDSHAKE_TIMEOUT, SMALL_REPLY
 from resolver.server.options import ServerOptions
 from resolver.server.tls import Certificates
 from resolver.server.transports.http import openapi
-from resolver.server.transports.http.connections import Caller, CallerServer
+from resolver.server.transports.http.connections import CallerServer, caller_of
+from resolver.server.transports.http.listing import Lists
 from resolver.server.transports.http.lookups import Lookups
 from resolver.server.transports.http.replies import json_response, refusal_response
 from resolver.wire.status import Code
@@ -75,6 +76,7 @@ class _Router:
                 "GET": self._calling("Resolve", lookups.resolve),
                 "POST": self._calling("BatchResolve", lookups.resolve_batch),
             },
+            "/v1/list": {"GET": self._calling("List", Lists(backend).list)},
             "/v1/openapi.json": {"GET": _describe},
         }
         self.server = CallerServer(self._handle, partial(self._count, "unreadable"), options)
@@ -86,7 +88,7 @@ class _Router:
         self._refusals[cause] += 1
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        caller, methods = _caller_of(request), self._paths.get(request.path, {})
+        caller, methods = caller_of(request), self._paths.get(request.path, {})
         request.content.on_eof(caller.end_request)
         if not caller.may_ask_for(request.headers.get("Host", "localhost")):
             self._count("host")
@@ -105,7 +107,7 @@ class _Router:
     async def _call(
         self, route: Route, handle: CallHandler, request: web.BaseRequest
     ) -> web.StreamResponse:
-        caller = _caller_of(request)
+        caller = caller_of(request)
         try:
             call = self._dispatcher.open(route, caller.counted, request.content.set_exception)
         except RefusalError as error:
@@ -135,12 +137,6 @@ async def _send(request: web.BaseRequest, response: web.StreamResponse) -> None:
     with contextlib.suppress(ConnectionError):
         await response.prepare(request)
         await response.write_eof()
-
-
-def _caller_of(request: web.BaseRequest) -> Caller:
-    caller = request.protocol
-    assert isinstance(caller, Caller)
-    return caller
 
 
 async def _describe(_: web.BaseRequest) -> web.StreamResponse:

@@ -22,7 +22,8 @@ _TIME_PARAMETER = {"type": "string", "description": "RFC 3339, Unix seconds, or 
 
 @cache
 def document() -> bytes:
-    text, messages = _PATHS.read_text(), pb.DESCRIPTOR.message_types_by_name
+    text, messages = _PATHS.read_text(), dict(pb.DESCRIPTOR.message_types_by_name)
+    messages["Row"] = pb.ListResponse.Row.DESCRIPTOR
     described: Schema = msgspec.yaml.decode(text)
     schemas: dict[str, Schema] = described["components"].setdefault("schemas", {})
     for name in re.findall(rf"{_SCHEMAS}(\w+)", text):

@@ -39,6 +39,31 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/BatchResolveResponse"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/list:
+    get:
+      operationId: List
+      summary: Lists who holds or held each address. Without since and until, it lists the present.
+      x-query: ListRequest
+      parameters:
+        - {name: format, in: query, schema: {type: string, enum: [json, csv], default: json}}
+      responses:
+        "200":
+          description: One row on each line. A failure part of the way breaks the connection.
+          headers:
+            ETag:
+              description: For If-None-Match. A list of the past that is over 256 KiB has none.
+              schema: {type: string}
+            Resolver-Unobserved:
+              description: The stretches in which rows may be missing, as SINCE/UNTIL with commas.
+              schema: {type: string}
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/Row"}
+            text/csv:
+              schema: {type: string}
+        "304":
+          description: The rows are still those that came with the ETag.
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/openapi.json:
     get:
       operationId: Describe

@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from resolver.cli.describe import subject
-from resolver.cli.text import printable
+from resolver.core.text import printable
 from resolver.v1 import resolver_pb2 as pb
 
+_OUTCOMES = {n: name.removeprefix("OUTCOME_").lower() for name, n in pb.Outcome.items()}
+_MISS_REASONS = {n: name.removeprefix("MISS_REASON_").lower() for name, n in pb.MissReason.items()}
 _PLAIN = re.compile(r"(\w[\w.:/-]*)?", re.A)
 # A spreadsheet may split a line at another delimiter than ours, so a cell may begin after any.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[,;| "]))(?=[=+@-])""")
@@ -25,15 +26,12 @@ class Names(NamedTuple):
 def names_of(answer: pb.Answer) -> Names:
     """The outcome of a miss is its reason."""
     if answer.miss_reason:
-        return Names(pb.MissReason.Name(answer.miss_reason).removeprefix("MISS_REASON_").lower())
-    named = answer.workload if answer.workload.name else subject(answer)
-    return Names(
-        pb.Outcome.Name(answer.outcome).removeprefix("OUTCOME_").lower(),
-        answer.pod.namespace or named.namespace,
-        named.kind,
-        named.name,
-        answer.pod.name,
-    )
+        return Names(_MISS_REASONS[answer.miss_reason])
+    named, pod = answer.workload, answer.pod
+    if not named.name:
+        named = answer.node if answer.outcome == pb.OUTCOME_NODE else answer.service
+    namespace = pod.namespace or named.namespace
+    return Names(_OUTCOMES[answer.outcome], namespace, named.kind, named.name, pod.name)
 
 
 def cell(text: str) -> str:

@@ -1,0 +1,113 @@
+"""resolver.v1's List."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from functools import lru_cache
+from math import inf
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from resolver.core.keys import InvalidKeyError
+from resolver.protocols.backend import Backend
+from resolver.protocols.handlers import Method, RefusalError, Subscription
+from resolver.protocols.native.answers import AnswerEncoder
+from resolver.protocols.native.lookups import seconds_of
+from resolver.protocols.requests import SERVICE_PATH, parse_request, require_cluster
+from resolver.runtime.listing import Filter, Listing, Row
+from resolver.v1 import resolver_pb2 as pb
+from resolver.wire.encoding import delimited
+from resolver.wire.status import Code
+
+_MESSAGE_BYTES = 128 << 10
+_HEARTBEAT_AFTER = 1.0
+_ROW = pb.ListResponse.Row
+
+
+def methods(backend: Backend) -> list[Method]:
+    rules = backend.resolver.rules
+    encoders = [AnswerEncoder(rules, brief=each) for each in (False, True)]
+
+    async def list_bytes(raw: bytes) -> AsyncGenerator[bytes, None]:
+        request = parse_request(pb.ListRequest, raw)
+        listing = _listing(request, backend)
+        first = pb.ListResponse()
+        for cluster, stretch in await listing.unobserved():
+            since, until = _timestamp(stretch.since), _timestamp(stretch.until)
+            first.unobserved.add(cluster=cluster, since=since, until=until)
+        yield first.SerializeToString()
+        pages = listing.pages()
+        next_page = asyncio.create_task(_next(pages))
+        try:
+            while True:
+                await asyncio.wait([next_page], timeout=_HEARTBEAT_AFTER)
+                if not next_page.done():
+                    # A narrow filter over a long history finds nothing for a while.
+                    yield b""
+                    continue
+                if (page := next_page.result()) is None:
+                    return
+                for message in _messages(page, encoders[request.brief]):
+                    yield message
+                next_page = asyncio.create_task(_next(pages))
+        finally:
+            next_page.cancel()
+
+    return [Subscription(f"{SERVICE_PATH}List", list_bytes)]
+
+
+def _listing(request: pb.ListRequest, backend: Backend) -> Listing:
+    require_cluster(backend.resolver, request.cluster)
+    since, until = seconds_of(request.since), seconds_of(request.until)
+    if since and since >= (until or inf):
+        raise RefusalError(Code.INVALID_ARGUMENT, "since must be before until")
+    wanted = Filter(
+        workload=request.workload.strip(),
+        namespace=request.namespace.strip(),
+        node=request.node.strip(),
+        key=request.key.strip(),
+        cluster=request.cluster,
+        since=since,
+        until=until,
+    )
+    try:
+        return Listing(wanted, backend.resolver, backend.clock, backend.pacer, backend.history)
+    except InvalidKeyError as error:
+        raise RefusalError(Code.INVALID_ARGUMENT, f"key: {error}") from None
+
+
+async def _next(pages: AsyncIterator[list[Row]]) -> list[Row] | None:
+    return await anext(pages, None)
+
+
+def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
+    message = bytearray()
+    for address, since, until, answer in page:
+        # The encoder writes field 1, which is also the answer's number in a row.
+        _, head, tail = encoder.encode(answer)
+        row = (
+            head,
+            tail,
+            delimited(_ROW.ADDRESS_FIELD_NUMBER, address.encode()),
+            _time_field(_ROW.SINCE_FIELD_NUMBER, since),
+            _time_field(_ROW.UNTIL_FIELD_NUMBER, until),
+        )
+        message += delimited(pb.ListResponse.ROWS_FIELD_NUMBER, b"".join(row))
+        if len(message) > _MESSAGE_BYTES:
+            yield bytes(message)
+            message.clear()
+    if message:
+        yield bytes(message)
+
+
+@lru_cache(maxsize=1024)
+def _time_field(number: int, seconds: float) -> bytes:
+    time = _timestamp(seconds)
+    return b"" if time is None else delimited(number, time.SerializeToString())
+
+
+def _timestamp(seconds: float) -> Timestamp | None:
+    """None for a start that is not known, and for an end that has not come."""
+    if not 0 < seconds < inf:
+        return None
+    whole, microseconds = divmod(round(seconds * 1e6), 10**6)
+    return Timestamp(seconds=whole, nanos=microseconds * 1000)
