@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Unpack
@@ -21,7 +22,8 @@ _RESOURCE_PREFIXES = ("pod/", "pods/", "po/")
 def open_with_pod_names(args: argparse.Namespace) -> Iterator[Source]:
     """Like `open_source`, but a single `--namespace` also says where a bare name is."""
     namespace = args.namespace[0] if len(args.namespace) == 1 else ""
-    if namespace and (args.server or args.history or args.demo or args.snapshot):
+    default_server = os.environ.get("RESOLVER_SERVER") and not (args.kubeconfig or args.context)
+    if namespace and (args.server or default_server or args.history or args.demo or args.snapshot):
         # Here the option has no cluster to narrow down.
         args = argparse.Namespace(**vars(args) | {"namespace": ()})
     with open_source(args) as source:

@@ -4,7 +4,7 @@ import threading
 from typing import TypeVar
 
 from resolver.core.key_cache import KeyCache
-from resolver.core.keys import InvalidKeyError, Key, parse_key
+from resolver.core.keys import InvalidKeyError, Key, node_port_key, parse_key
 from resolver.core.short_ids import ShortIds
 from resolver.v1 import resolver_pb2 as pb
 
@@ -12,6 +12,8 @@ M = TypeVar("M", pb.Answer, pb.WatchEntry)
 
 # Callers can invent any number of misses, ports and spellings.
 _SPARE_SPELLINGS = 30_000
+_MAX_CANDIDATES = 10
+_SEVERAL_OBJECTS = "several objects have this key"
 
 
 class Table(KeyCache[str, pb.Answer]):
@@ -63,13 +65,21 @@ class Table(KeyCache[str, pb.Answer]):
         if (entry := self._entries.get(key.text)) is None:
             ids = self._short_ids.find(key.text) if key.is_short_id else []
             answers = [self._answer(Key(key.form, each)) for each in ids]
-            return _clash(answers) if len(answers) > 1 else next(iter(answers), self.miss)
+            if len(answers) > 1:
+                return _ambiguous(answers, "several container IDs begin with these digits")
+            return answers[0] if answers else self.miss
         answer = _answer_in(entry, key)
-        if answer.outcome == pb.OUTCOME_NODE and (port := self._entries.get(f":{key.port}")):
+        ended = all(each.ended for each in answer.candidates or [answer])
+        unclaimed = answer.outcome == pb.OUTCOME_NODE or ended
+        on_node = entry.answer.outcome == pb.OUTCOME_NODE
+        if on_node and unclaimed and (port := self._entries.get(node_port_key(key.port))):
             # Each cluster has node ports of its own.
             services = port.answer.candidates or [port.answer]
             ours = [each for each in services if each.cluster == answer.cluster]
-            return ours[0] if len(ours) == 1 else port.answer if ours else answer
+            if ours:
+                service = _copy(ours[0]) if len(ours) == 1 else _ambiguous(ours, _SEVERAL_OBJECTS)
+                service.unsearched_clusters[:] = answer.unsearched_clusters
+                return service
         return answer
 
     def _replace(self, entry: pb.WatchEntry) -> None:
@@ -88,9 +98,10 @@ class Table(KeyCache[str, pb.Answer]):
             self.update(dict.fromkeys(keys, kept.answer))
 
 
-def _clash(answers: list[pb.Answer]) -> pb.Answer:
-    detail = "several container IDs begin with these digits"
-    return pb.Answer(outcome=pb.OUTCOME_AMBIGUOUS, detail=detail, candidates=answers[:10])
+def _ambiguous(candidates: list[pb.Answer], detail: str) -> pb.Answer:
+    stale = any(each.stale for each in candidates)
+    shown = candidates[:_MAX_CANDIDATES]
+    return pb.Answer(outcome=pb.OUTCOME_AMBIGUOUS, detail=detail, stale=stale, candidates=shown)
 
 
 def _answer_in(entry: pb.WatchEntry, key: Key) -> pb.Answer:

@@ -53,6 +53,8 @@ class Key(NamedTuple):
     """The name of a container, which a log path gives beside the pod's UID."""
     other_id: str = ""
     """A cgroup path has a container's ID and its pod's UID. This is the one that is not `text`."""
+    node_ports: bool = True
+    """Whether the port may be a node port. Watch leaves those out, as it sends them apart."""
 
     @property
     def dependencies(self) -> tuple[str, ...]:
@@ -123,7 +125,7 @@ def parse_key(raw: str, is_known: Callable[[str], bool], domains: Collection[str
     text = raw.strip()
     if is_known(text):
         return Key(form_of(text), text)
-    if "/" in text or text.endswith(".log"):
+    if "/" in text or text.endswith((".log", ".scope", ".slice")) or ".slice:" in text:
         return _parse_name_or_path(text, is_known)
     if address := parse_address(text):
         return Key(Form.ADDRESS, address)
@@ -150,7 +152,9 @@ def _parse_name_or_path(text: str, is_known: Callable[[str], bool]) -> Key:
         name, _, namespace = text.removeprefix("kubernetes://").rpartition(".")
         text = f"{namespace}/{name}"
     elif match := _RUNTIME_ID.fullmatch(text):
-        return Key(Form.UNIQUE_ID, match[1].lower())
+        if len(bare := match[1].lower()) < SHORT_ID and not is_known(bare):
+            raise InvalidKeyError(f"give at least {SHORT_ID} digits of a container ID")
+        return Key(Form.UNIQUE_ID, bare)
     if _POD_NAME.fullmatch(text):
         return Key(Form.NAME, text)
     if (path := parse_path(text)) is None:

@@ -7,7 +7,7 @@ from resolver.core.answer import NOW, Answer, Miss, Outcome, ambiguous, missed
 from resolver.core.claim_reader import ClaimReader
 from resolver.core.keys import Form, Key, node_port_key
 from resolver.core.records import NODE, Pod, Resource
-from resolver.core.time.claims import NODE_BASES, Basis, Claim
+from resolver.core.time.claims import NODE_BASES, Basis, Claim, State
 from resolver.core.time.coverage import Stretch
 from resolver.core.time.ranking import holders_at, holders_now
 from resolver.core.time.window import MAX_CLOCK_SKEW, When
@@ -128,9 +128,16 @@ def _holders(store: ClaimReader, key: Key, rank: Rank, *, timed: bool) -> list[C
     # One Node or Service can have several claims on an address, and is still one holder.
     nodes = {c.holder.name or key.text: c for c in holders if c.basis in NODE_BASES}
     if key.port and (nodes or holders[0].basis is Basis.EXTERNAL_ADDRESS):
+        ended: list[Claim] = []
         for rivals in _claims_on_port(store, key, list(nodes), claims, timed=timed):
-            if rivals and (by_port := rank(rivals, key.text)) != []:
+            if not rivals or (by_port := rank(rivals, key.text)) == []:
+                continue
+            if by_port is None or timed or by_port[0].state < State.FINISHED:
                 return by_port and _distinct(by_port)
+            # The host port of a pod that has ended gives way to a Service's port.
+            ended = by_port
+        if ended:
+            return _distinct(ended)
     return list(nodes.values()) or _distinct(holders)
 
 
@@ -146,7 +153,7 @@ def _claims_on_port(
         and isinstance(claim.holder, Resource)
         and any(port.number == key.port for port in claim.holder.ports)
     ]
-    if len(nodes) == 1:
+    if len(nodes) == 1 and key.node_ports:
         yield store.claims(Key(Form.NODE_PORT, node_port_key(key.port)), timed=timed)
 
 

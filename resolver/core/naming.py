@@ -6,6 +6,7 @@ from enum import IntEnum
 from resolver.core.records import MAX_NAME_PREFIX, NODE, POD, REPLICA_SET, Pod, Resource
 from resolver.core.rules import NameLabel, Rules
 
+_RANDOM_CHARACTERS = 5
 _INFERENCES = (
     ("rollouts-pod-template-hash", "argoproj.io/v1alpha1", ("argoproj.io", "Rollout")),
     ("pod-template-hash", "apps/v1", ("apps", "Deployment")),
@@ -89,5 +90,5 @@ def _static_name(workload: Resource, pod: Pod) -> str:
 def _generated_name(workload: Resource) -> str:
     """An object that was given a name as well keeps its generateName, which then means nothing."""
     prefix = workload.generate_name
-    generated = workload.name != prefix and workload.name.startswith(prefix[:MAX_NAME_PREFIX])
+    generated = workload.name[:-_RANDOM_CHARACTERS] == prefix[:MAX_NAME_PREFIX]
     return prefix.rstrip("-.") if generated else ""

@@ -8,9 +8,10 @@ _UID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32}"
 _ID = r"[0-9a-f]{64}"
 _POD_CGROUP = re.compile(rf"(?:^|[/-])pod({_UID})(?:\.slice)?(?=$|[/:])")
 # A container's cgroup is ID, RUNTIME-ID or RUNTIME-ID.scope, or follows the slice as :RUNTIME:ID.
-_CONTAINER_CGROUP = re.compile(rf"[/:]([a-z-]*[-:])?({_ID})(?:\.scope)?(?=$|/)")
+_CONTAINER_CGROUP = re.compile(rf"(?:^|[/:])([a-z-]*[-:])?({_ID})(?:\.scope)?(?=$|/)")
 _POD_LOG = re.compile(rf"(?:^|/)[a-z0-9-]+_[a-z0-9.-]+_({_UID})(?:/([a-z0-9-]+)(?:/[^/]*)?)?/?$")
-_CONTAINER_LOG = re.compile(rf"(?:^|/)[a-z0-9.-]+_[a-z0-9-]+_[a-z0-9-]+-({_ID})\.log$")
+# The kubelet cuts a file's name to 255 characters, which can leave only the start of the ID.
+_CONTAINER_LOG = re.compile(r"(?:^|/)[a-z0-9.-]+_[a-z0-9-]+_[a-z0-9-]+-([0-9a-f]{12,64})\.log$")
 
 
 class Path(NamedTuple):
@@ -24,6 +25,7 @@ class Path(NamedTuple):
 
 def parse_path(text: str) -> Path | None:
     """Takes a path under any root, and a whole line of /proc/PID/cgroup."""
+    text = text.replace("\\", "/")  # Windows nodes have the same log paths.
     if match := _CONTAINER_LOG.search(text):
         return Path(container_id=match[1])
     if match := _POD_LOG.search(text):

@@ -100,6 +100,10 @@ class Resolver:
             key = self.parse(raw)
         except InvalidKeyError as error:
             return Answer(Outcome.INVALID, detail=str(error))
+        return self.resolve_key(key, when, cluster)
+
+    def resolve_key(self, key: Key, when: When | None = None, cluster: str = "") -> Answer:
+        """For a key that has been parsed, once the resolver is ready."""
         if not cluster:
             return across(list(self._stores.values()), key, when)
         if cluster not in self._stores:

@@ -199,6 +199,8 @@ def nearest_owner(owners: OwnerReader, lineage: Lineage, wanted: str) -> Resourc
             for each in references
             if each.kind[1].lower() == name and (not dot or each.kind[0] == group)
         ]
+        if matches and lineage.template.annotated_owners:
+            return as_referenced(owners, min(matches)[-1], namespace)
         if matches:
             return link_for(owners, min(matches)[-1], namespace)
     return None

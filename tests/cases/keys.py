@@ -27,7 +27,7 @@ def key_forms(ip):
         *((key, {"workload": "Deployment/web.v2", "container": ""}) for key in found),
         *((key, {"workload": "Deployment/web.v2", "container": "app"}) for key in ids),
         *((key, "UNKNOWN") for key in (f"{ip}9", "shop/web.v2", f"{container_id[:12]}0")),
-        *((key, "INVALID") for key in ("[fd00::1", "", "web", f"{ip}:65536")),
+        *((key, "INVALID") for key in ("[fd00::1", "", "web", f"{ip}:65536", "docker://c1c1c1")),
     ]
 
 
@@ -58,6 +58,10 @@ def paths(ip):
         f"/hostfs/var/log/pods/ns_a_{uid}/app/3.log.20261201-100000.gz",
         f"/var/log/containers/a_ns_app-{app}.log",
         f"a_ns_app-{app}.log",
+        f"/var/log/containers/{'a' * 200}_ns_app-{app[:43]}.log",
+        f"C:\\var\\log\\pods\\ns_a_{uid}\\app\\0.log",
+        f"cri-containerd-{app}.scope",
+        f"kubepods-burstable-pod{uid}.slice:cri-containerd:{app}",
     ]
     of_pod = [
         f"/{slices}",

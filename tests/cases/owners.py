@@ -224,7 +224,7 @@ def static_pod(ip):
 @case
 def generated_names(ip):
     flow = obj("Workflow", "train-r7k2q", generateName="train-")
-    named = obj("Workflow", "chosen", generateName="train-")
+    named = obj("Workflow", "train-by-hand", generateName="train-")
     step = obj("Job", "step-x2k4p", obj("Fleet", "top"), generateName="step-")
     pods = [
         pod("a", flow),
@@ -234,7 +234,7 @@ def generated_names(ip):
     ]
     return [flow, named, obj("Fleet", "top"), step, *pods], [
         ("shop/a", {"workload": "Workflow/train", "source": "GENERATE_NAME"}),
-        ("shop/b", "Workflow/chosen"),
+        ("shop/b", "Workflow/train-by-hand"),
         ("shop/c", "Fleet/top"),
         ("shop/probe-h8w2n", {"workload": "Pod/probe", "root": "Pod/probe-h8w2n"}),
     ]
@@ -313,3 +313,10 @@ def virtual_cluster(ip):
         ("shop/garbled", "Service/tenant"),
         ("shop/bare", "Pod/bare"),
     ]
+
+
+@case
+def experiment_with_an_unreadable_replica_set(ip):
+    unread = obj("ReplicaSet", f"web-{HASH}-2-0-canary")
+    labels = {"rollouts-pod-template-hash": HASH}
+    return [pod("a", unread, ip=ip, labels=labels)], f"ReplicaSet/web-{HASH}-2-0-canary"

@@ -76,3 +76,17 @@ def pods_behind_services(ip):
         (ip, {"services": ["front", "web"]}),
         (f"next-door/web-{HASH}-x2k4p", {"services": []}),
     ]
+
+
+@case
+def host_ports_of_ended_pods(ip):
+    own = "192.0.2.91"
+    proxy = {"containers": [container("proxy", (80, 31090), (81, 443))]}
+    ports = [{"port": 80, "nodePort": 31090}]
+    objects = [
+        node("node-91", own),
+        pod("old", ip=ip, node="node-91", host_ip=own, spec=proxy, phase="Failed"),
+        service("api", "10.96.11.1", spec={"type": "NodePort", "ports": ports}),
+        balanced("secure", "10.96.11.2", own, 443),
+    ]
+    return objects, [(f"{own}:31090", {"holder": "api"}), (f"{own}:443", {"holder": "secure"})]

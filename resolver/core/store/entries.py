@@ -40,12 +40,14 @@ class Family:
 class Entry:
     """One pod in the store, from when we first see it until its retention ends."""
 
-    __slots__ = ("family", "pod", "times")
+    __slots__ = ("family", "joined", "pod", "times")
 
     def __init__(self, pod: Pod, family: Family, times: PodTimes) -> None:
         self.pod = pod
         self.family = family
         self.times = times
+        self.joined = 0.0
+        """When it moved to this family from another, or 0 if it never did."""
 
     @property
     def state(self) -> State:
@@ -62,6 +64,11 @@ class Entry:
     @property
     def ended(self) -> bool:
         return self.pod.finished or self.times.deleted is not NEVER
+
+    @property
+    def labelled_since(self) -> float:
+        """Since when it has been in its family."""
+        return self.joined or self.times.name_start(self.pod).after
 
     def own_claims(self) -> list[Claim]:
         pod = self.pod

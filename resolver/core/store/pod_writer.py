@@ -1,10 +1,11 @@
 """Writes pods to the store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from resolver.core.events import Forgetting, KeysReleased, NodeChanged, PodChanged
 from resolver.core.records import Pod, Template
+from resolver.core.selected import Selected
 from resolver.core.store.entries import Entry, Family, Released
 from resolver.core.store.hosts import Host
 from resolver.core.store.resource_writer import ResourceWriter
@@ -12,6 +13,7 @@ from resolver.core.store.tables import Tables
 from resolver.core.time.claims import Claim
 from resolver.core.time.pod_times import times_after_change, times_after_deletion, times_of_new
 from resolver.core.time.window import Arrival, Window
+from resolver.core.walk import Lineage
 
 # Editing one pod's network annotation must not push every other pod out of the history.
 _MAX_RELEASED_PER_POD = 64
@@ -20,7 +22,10 @@ _MAX_RELEASED_PER_POD = 64
 class PodWriter:
     """Keeps the index, the families and the hosts in step with each pod, and tells listeners."""
 
-    def __init__(self, tables: Tables, resources: ResourceWriter) -> None:
+    def __init__(
+        self, tables: Tables, resources: ResourceWriter, lineage_of: Callable[[Pod], Lineage]
+    ) -> None:
+        self._lineage_of = lineage_of
         self._tables = tables
         self._resources = resources
 
@@ -61,6 +66,7 @@ class PodWriter:
 
     def _update(self, entry: Entry, pod: Pod, family: Family, arrival: Arrival) -> None:
         tables, old = self._tables, entry.pod
+        past_pod = self._as_past_pod(entry, arrival) if family is not entry.family else None
         old_keys, keys = old.keys, pod.keys
         released = []
         if old_keys != keys:
@@ -85,9 +91,9 @@ class PodWriter:
             self._stop_counting(old_family, min(entry.times.stopped.by, arrival.window.by))
         if host_changed:
             self._add_to_host(entry)
-        if family is not entry.family:
+        if family is not old_family:
             self._leave_family(entry)
-            entry.family = family
+            entry.family, entry.joined = family, max(arrival.window.after, 0)
             family.members.add(entry)
             tables.owner_changed(pod.uid)
         if not entry.ended and (family is not old_family or not was_running):
@@ -104,6 +110,18 @@ class PodWriter:
             tables.index.add((key,), past)
             tables.released.setdefault(entry, []).append(key)
             tables.history.add(arrival, partial(self._drop_released, key, past))
+        if past_pod:
+            drop = tables.selections.past_pods.add(old.template.namespace, past_pod)
+            tables.announce_services(old_family)
+            tables.history.add(arrival, drop)
+
+    def _as_past_pod(self, entry: Entry, arrival: Arrival) -> Selected | None:
+        """What the past of its Services needs of a pod that is about to leave its family."""
+        tables, pod = self._tables, entry.pod
+        if not (tables.status.ready and tables.selections.has_services_in(pod.template.namespace)):
+            return None
+        until = min(arrival.window.by, entry.times.stopped.by)
+        return Selected(self._lineage_of(pod), entry.labelled_since, until)
 
     def _claims_given_up(self, entry: Entry, pod: Pod, event: Window) -> list[tuple[str, Claim]]:
         """What to keep of the entry's present claims when it becomes this pod."""
@@ -168,7 +186,7 @@ class PodWriter:
             family.until = max(family.until, entry.times.stopped.by)
         else:
             family.running += 1
-        if family.services and (earlier or family.running <= 1 or family.lineage is None):
+        if earlier or family.running <= 1 or family.lineage is None:
             self._tables.announce_services(family)
 
     def _stop_counting(self, family: Family, until: float) -> None:

@@ -160,9 +160,9 @@ class Store:
         entry = self._tables.pods[pod.uid]
         return entry.family.lineage or self._walk(entry)
 
-    def selected(self, service: Resource) -> list[Selected]:
-        """The stored pods that a Service's selector matches, running or not."""
-        selected = []
+    def selected(self, service: Resource, *, past: bool = False) -> list[Selected]:
+        """The stored pods that a Service's selector matches. With `past`, also those it did."""
+        selected = self._tables.selections.past_pods_of(service) if past else []
         for family in self._tables.selections.families_of(service):
             lineage = family.lineage or self._walk(next(iter(family.members)))
             if not lineage.personal:
@@ -170,7 +170,7 @@ class Store:
                 selected.append(Selected(lineage, family.since, until))
                 continue
             for entry in family.members:
-                since = entry.times.name_start(entry.pod).after
+                since = entry.labelled_since
                 selected.append(Selected(self._walk(entry), since, entry.times.stopped.by))
         return selected
 
@@ -180,7 +180,7 @@ class Store:
         """The one workload of the pods that it selected then, and when that can change."""
         if time == NOW:
             return sole_workload([each for each in self.selected(service) if each.until == inf]), []
-        selected = self.selected(service)
+        selected = self.selected(service, past=True)
         running = [each for each in selected if each.since <= time < each.until]
         return sole_workload(running), [e for each in selected for e in (each.since, each.until)]
 

@@ -8,7 +8,6 @@ from resolver.core.events import (
     Forgetting,
     NamespaceChanged,
     NodeChanged,
-    OwnerChanged,
     ServiceChanged,
 )
 from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Reference, Resource
@@ -87,8 +86,8 @@ class ResourceWriter:
         tables = self._tables
         families = [*(tables.selections.remove_service(old) if old else ())]
         families += tables.selections.add_service(new) if new else ()
-        if keys := [key for family in families for key in tables.drop_lineage(family)]:
-            tables.listeners.send(OwnerChanged(keys, uid))
+        for family in families:
+            tables.family_changed(family, uid)
 
     def _update_claims(
         self, uid: str, old: Resource | None, new: Resource | None, arrival: Arrival
@@ -103,8 +102,13 @@ class ResourceWriter:
             claims = self._claims[uid] = {}
             for key in keys:
                 kept = before.pop(key, None) if unchanged else None
-                claims[key] = Claim(new, _basis(new, key), kept.start if kept else start, NEVER)
+                since = kept.start if kept else start
+                if old is None and key in new.other_addresses and not tables.status.is_snapshot:
+                    since = _assignment(since, arrival.window)
+                claims[key] = Claim(new, _basis(new, key), since, NEVER)
                 tables.index.add((key,), claims[key])
+        if before and old and old.selector:
+            tables.history.add(arrival, tables.selections.past_services.add(old.namespace, old))
         for key, claim in before.items():
             state = State.LIVE if new else State.DELETED
             ended = claim._replace(end=arrival.window, state=state, released=True, past_only=True)
@@ -142,7 +146,12 @@ def _basis(resource: Resource, key: str) -> Basis:
 
 
 def _creation(resource: Resource, event: Window) -> Window:
-    """An object is taken to have had the addresses that we first see it with from its creation."""
+    """When an object was created, and so got the addresses that it has from the start."""
     if event.after == -inf:
         return Window(resource.created, resource.created, True)
     return created_in(resource.created, event)
+
+
+def _assignment(creation: Window, event: Window) -> Window:
+    """A tunnel or a load balancer may have come at any time before we first saw the object."""
+    return Window(creation.after, max(creation.by, event.by), event.observed)

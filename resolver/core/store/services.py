@@ -1,9 +1,15 @@
 """Which Services select which pods. Selectors decide, so no EndpointSlice is read."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Generic, TypeVar
 
 from resolver.core.records import Pairs, Resource
+from resolver.core.selected import Selected
 from resolver.core.store.entries import Family
+
+T = TypeVar("T")
 
 _Label = tuple[str, str, str]
 """A namespace, and a label's key and value."""
@@ -12,6 +18,29 @@ _Label = tuple[str, str, str]
 def selects(selector: Pairs, labels: Pairs) -> bool:
     """A Service without a selector selects nothing."""
     return bool(selector) and all(pair in labels for pair in selector)
+
+
+class Past(Generic[T]):
+    """Values by namespace, which are dropped in the order in which they came."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, deque[T]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def get(self, namespace: str) -> Sequence[T]:
+        return self._values.get(namespace, ())
+
+    def add(self, namespace: str, value: T) -> Callable[[], None]:
+        """Returns the function with which the history drops it."""
+        self._values.setdefault(namespace, deque()).append(value)
+        return partial(self._drop_oldest, namespace)
+
+    def _drop_oldest(self, namespace: str) -> None:
+        self._values[namespace].popleft()
+        if not self._values[namespace]:
+            del self._values[namespace]
 
 
 class Selections:
@@ -26,9 +55,14 @@ class Selections:
         """By namespace, then by one label of the selector, then by UID."""
         self._selected: dict[str, tuple[Resource, set[Family]]] = {}
         """By the Service's UID."""
+        self.past_pods: Past[Selected] = Past()
+        """Pods with the labels and owners that they no longer have."""
+        self.past_services: Past[Resource] = Past()
+        """Services with the selectors and addresses that they no longer have."""
 
     def __bool__(self) -> bool:
-        return bool(self._families or self._services or self._selected)
+        present = self._families or self._services or self._selected
+        return bool(present or self.past_pods or self.past_services)
 
     def families_of(self, service: Resource) -> Iterable[Family]:
         """For a Service as it is, or as it once was."""
@@ -36,6 +70,20 @@ class Selections:
             return current[1]
         families = self._families.get(service.namespace, ())
         return [each for each in families if selects(service.selector, each.template.labels)]
+
+    def has_services_in(self, namespace: str) -> bool:
+        return namespace in self._services or bool(self.past_services.get(namespace))
+
+    def past_pods_of(self, service: Resource) -> list[Selected]:
+        past = self.past_pods.get(service.namespace)
+        return [each for each in past if selects(service.selector, each.lineage.template.labels)]
+
+    def services_of(self, family: Family) -> Sequence[Resource]:
+        """The Services that select it, and the past versions of Services that would."""
+        if not (past := self.past_services.get(family.template.namespace)):
+            return family.services
+        labels = family.template.labels
+        return [*family.services, *(each for each in past if selects(each.selector, labels))]
 
     def add_family(self, family: Family) -> None:
         namespace, labels = family.template.namespace, family.template.labels

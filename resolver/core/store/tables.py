@@ -67,19 +67,18 @@ class Tables:
         if uid not in self.owners.dependents:
             return
         for family in self.owners.families_under(uid):
-            if keys := self.drop_lineage(family):
-                self.listeners.send(OwnerChanged(keys, uid))
-                self.announce_services(family)
+            self.family_changed(family, uid)
 
-    def drop_lineage(self, family: Family) -> list[str]:
-        """Returns the keys whose answers may have been derived from it."""
-        if not family.walked:
-            return []
-        family.walked, family.lineage = False, None
-        return [key for e in family.members for key in (*e.pod.keys, *self.other_keys(e))]
+    def family_changed(self, family: Family, cause: str) -> None:
+        """Drops its lineage, and announces every key whose answer may have been derived from it."""
+        if family.walked:
+            family.walked, family.lineage = False, None
+            keys = [key for e in family.members for key in (*e.pod.keys, *self.other_keys(e))]
+            self.listeners.send(OwnerChanged(keys, cause))
+            self.announce_services(family)
 
     def announce_services(self, family: Family) -> None:
         """The workload behind each Service that selects the family may have changed."""
         if self.status.ready:
-            for service in family.services:
+            for service in self.selections.services_of(family):
                 self.listeners.send(ServiceChanged(service.keys, service))

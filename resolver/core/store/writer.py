@@ -28,8 +28,8 @@ class Writer:
     ) -> None:
         self._tables = Tables(name, rules, limits, owner_source)
         self._resources = ResourceWriter(self._tables)
-        self._pods = PodWriter(self._tables, self._resources)
         self.store = Store(self._tables)
+        self._pods = PodWriter(self._tables, self._resources, self.store.lineage)
 
     def put(self, record: Pod | Resource, arrival: Arrival) -> None:
         if isinstance(record, Pod):

@@ -125,9 +125,7 @@ def _peer(
 ) -> Peer:
     pod, lineage = answer.pod, answer.lineage
     if answer.outcome is Outcome.SERVICE and answer.resource and not answer.unsearched:
-        fields = encoder.service(answer.resource, answer.behind)
-        mark = encoder.stale_mark if fields and answer.stale else b""
-        return Peer(Outcome.SERVICE, fields + mark)
+        return _service_peer(encoder, answer, answer.resource)
     if pod is None or lineage is None:
         return _PODLESS[answer.outcome]
     unmarked = answer.key_stale and not encoder.stale_mark
@@ -135,12 +133,23 @@ def _peer(
         return _PODLESS[Outcome.UNKNOWN]
     shared, by_port = siblings[lineage]
     own = encoder.pod(pod) + (encoder.stale_mark if answer.stale else b"")
-    if answer.container:
+    if answer.container and not lineage.template.host_network:
         # It was found by a host port, which may be another container's number inside the pod.
         own, by_port = own + encoder.container(answer.container.name), {}
     # An ended pod's address may already be in use by a pod whose status has not reached us.
     name_only = answer.ended or unmarked
     return Peer(tally_of(answer), own, shared, by_port, lineage.provisional, name_only)
+
+
+def _service_peer(encoder: PeerEncoder, answer: Answer, service: Resource) -> Peer:
+    fields = encoder.service(service, answer.behind)
+    if fields and answer.stale:
+        fields += encoder.stale_mark
+    if not service.other_addresses:
+        return Peer(Outcome.SERVICE, fields)
+    # The other ports of a load balancer's address may belong to something that we do not watch.
+    ports = [number for port in service.ports for number in (port.number, port.node_port)]
+    return Peer(Outcome.SERVICE, by_port=dict.fromkeys(filter(None, ports), fields))
 
 
 def _shared_pieces(encoder: PeerEncoder, lineage: Lineage) -> tuple[bytes, dict[int, bytes]]:

@@ -103,6 +103,10 @@ class Entries:
         entry = pb.WatchEntry(keys=[key], answer=encoder.message(answer))
         if answer.pod and form is Form.UNIQUE_ID:
             entry.other_containers.extend(map(_container, answer.pod.template.containers))
+        if form is Form.NODE_PORT and answer.candidates:
+            # A client picks its node's cluster from these, so it needs every one.
+            del entry.answer.candidates[:]
+            entry.answer.candidates.extend(map(encoder.message, answer.candidates))
         # A node is kept under any filter of namespaces, and so must its ports be.
         scopes = [EVERYWHERE] if form is Form.NODE_PORT else _answer_scopes(answer)
         groups = {encoder.encode(answer): pb.WatchPorts()}
@@ -110,7 +114,9 @@ class Entries:
         for port in sorted(set[int]().union(*ports)):
             # A node can have hundreds of ports. What changes meanwhile is sent again afterwards.
             await self._pacer.pause()
-            other = self._resolve(f"[{key}]:{port}" if form is Form.ADDRESS else f"{key}:{port}")
+            other = self._resolver.resolve_key(
+                Key(form, key, port, node_ports=False), None, self._cluster
+            )
             if (encoded := encoder.encode(other)) not in groups:
                 groups[encoded] = entry.ports.add(answer=encoder.message(other))
                 scopes += _answer_scopes(other)

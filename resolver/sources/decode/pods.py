@@ -80,7 +80,7 @@ class PodDecoder(Decoder):
 
         finished = status.phase in ("Succeeded", "Failed")
         ids, names, running_since, finished_at = _containers(status, finished)
-        if names and ips and not running_since:
+        if not running_since and (secondary_ips or (names and ips)):
             # No container runs, so only the last write shows that the pod had these addresses.
             running_since = max(managed_writes(wire.Dated.FromString(raw).metadata), default=0)
         times = (

@@ -147,6 +147,7 @@ class SnapshotLoader:
         writer, arrival = self._writer, Arrival(Window(-inf, now, False), monotonic)
         for kind, status in self._kinds.items():
             writer.set_kind_status(kind, status)
+        writer.set_status(Status(is_snapshot=True))
         records = self._copies.records()
         for record in records if trust_uids else with_own_uids(records):
             writer.put(record, arrival)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 
 from resolver.core.kinds import Access, KindStatus
-from resolver.core.records import NODE, POD, SERVICE, Kind
+from resolver.core.records import CILIUM_NODE, NODE, POD, SERVICE, Kind
 from resolver.core.store.writer import Writer
 from resolver.sources.kube.api import Api, ApiError, Endpoint
 from resolver.sources.kube.feed import Feed, Health
@@ -61,6 +61,8 @@ class Feeds:
     def unlisted(self) -> tuple[str, ...]:
         feeds = (*self.by_kind[NODE], *self.by_kind[SERVICE])
         plurals = [feed.endpoint.plural for feed in feeds if feed.access is not Access.LISTED]
+        if CILIUM_NODE in self.by_kind and self.is_forbidden(CILIUM_NODE):
+            plurals.append(self.by_kind[CILIUM_NODE][0].endpoint.plural)
         return tuple(dict.fromkeys(plurals))
 
     def is_current(self, kind: Kind) -> bool:

@@ -212,3 +212,25 @@ def test_a_destination_gets_the_one_service_that_its_address_and_port_single_out
     assert process(envoy, {"upstream.address": "10.0.0.1:8080"})["upstream.service.name"] == "site"
     store.delete(uid_of(shared[0]))
     assert services("10.0.0.1", 9090)["destination.service.name"] == "b"
+
+
+def test_a_service_is_named_only_at_the_ports_that_lead_to_it():
+    def on_node(name, port, **spec):
+        spec["containers"] = [container(name, port)]
+        return pod(name, labels={"app": "edge"}, spec=spec)
+
+    ports = [{"port": 80, "targetPort": 9100, "nodePort": 31080}]
+    spec = {"selector": {"app": "edge"}, "ports": ports, "externalIPs": ["203.0.113.9"]}
+    pods = [on_node("agent", 9100, hostNetwork=True), on_node("mapped", (9100, 443))]
+    store, envoy = envoy_of([*pods, service("edge", "10.96.0.1", spec=spec)])
+
+    def upstream(address):
+        keys = process(envoy, {"upstream.address": address})
+        return [keys.get(f"upstream.{key}") for key in ("service.name", "container.name", "stale")]
+
+    assert upstream("192.0.2.1:9100") == ["edge", "agent", None]
+    assert upstream("192.0.2.1:443") == [None, "mapped", None]
+    assert upstream("192.0.2.1:31080") == upstream("203.0.113.9:80") == ["edge", None, None]
+    assert upstream("203.0.113.9:22") == [None, None, None]
+    store.set_state(ready=True, stale=True)
+    assert upstream("192.0.2.1:31080") == upstream("10.96.0.1:80") == ["edge", None, "true"]

@@ -97,7 +97,7 @@ def random_object(rng):
     service = {
         "selector": rng.choice([{}, {"app": "x"}]),
         "externalIPs": rng.sample(ADDRESSES, rng.randrange(2)),
-        "ports": [{"port": rng.choice([80, 81])}],
+        "ports": [{"port": rng.choice([80, 81]), "nodePort": rng.choice([0, 7, 80, 9100])}],
     }
     others = [
         rng.choice(owners(namespace)),
@@ -151,6 +151,15 @@ def check(resolver, subscriber):
         ):
             # These paths pair a UID with any container, which a real one never does.
             continue
+        if key.startswith("["):
+            address = resolver.resolve(key[1:].partition("]")[0], None, request.cluster)
+            if got.outcome == pb.OUTCOME_UNKNOWN and not passes(request, address):
+                # A node port is found only through the addresses of the nodes that pass.
+                continue
+            if len({each.cluster for each in address.candidates}) > 1:
+                # The candidates are the nodes, where the server gives their node port's Services.
+                assert got.outcome == answer.outcome
+                continue
         # A filtered map may lack a key, but never holds a wrong answer.
         if passes(request, answer) or got.outcome not in (pb.OUTCOME_UNKNOWN, pb.OUTCOME_INVALID):
             assert got == as_message(answer, request.brief), (key, request)
