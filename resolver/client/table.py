@@ -75,7 +75,7 @@ class Table(KeyCache[str, pb.Answer]):
         if on_node and unclaimed and (port := self._entries.get(node_port_key(key.port))):
             # Each cluster has node ports of its own.
             services = port.answer.candidates or [port.answer]
-            ours = [each for each in services if each.cluster == answer.cluster]
+            ours = [each for each in services if each.cluster == entry.answer.cluster]
             if ours:
                 service = _copy(ours[0]) if len(ours) == 1 else _ambiguous(ours, _SEVERAL_OBJECTS)
                 service.unsearched_clusters[:] = answer.unsearched_clusters

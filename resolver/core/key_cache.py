@@ -58,10 +58,11 @@ class KeyCache(dict[N, V]):
             keys = [*keys, *short_forms(keys)]
         has_names = self._names.peek
         for key in keys:
-            if has_names(key) is not None:
+            if self._kept and has_names(key) is not None:
                 for name in tuple(self._names.get(key)):
                     self._discard(name)
-            self.pop(key, None)
+            if key in self:
+                del self[key]
 
     def clear(self) -> None:
         super().clear()

@@ -101,7 +101,8 @@ class AnswerCache(KeyCache[str, V]):
     def _follow(self, event: Event) -> None:
         if event.keys:
             self.drop(event.keys)
-            self._intervals.drop(event.keys)
+            if self._intervals:
+                self._intervals.drop(event.keys)
         elif isinstance(event, CoverageChanged):
             self._intervals.clear()
         elif isinstance(event, Reset):

@@ -68,7 +68,8 @@ class Entry:
     @property
     def labelled_since(self) -> float:
         """Since when it has been in its family."""
-        return self.joined or self.times.name_start(self.pod).after
+        created = self.times.created
+        return self.joined or (created.after if created else self.pod.created)
 
     def own_claims(self) -> list[Claim]:
         pod = self.pod

@@ -60,14 +60,17 @@ class Hosts:
             return None
         if pod.template.has_host_ports:
             self.port_holders.setdefault(placement.identity, set()).add(entry)
-        start = times.address_start(pod)
         if (evidence := self.evidence.get((placement, ended))) is None:
-            evidence = Evidence(start, times.stopped, pod.template.namespace)
+            evidence = Evidence(times.address_start(pod), times.stopped, pod.template.namespace)
             self.evidence[placement, ended] = evidence
             self.count_addresses(placement.identity, placement.addresses, 1)
         evidence.pods += 1
         changed = evidence.pods == 1
-        if start.by < evidence.start.by:
+        # No pod has an address before it is created, and most are younger than their node's first.
+        if (
+            pod.created < evidence.start.by
+            and (start := times.address_start(pod)).by < evidence.start.by
+        ):
             evidence.start, changed = start, True
         if ended and times.stopped > evidence.end:
             # While running pods imply the same address, the later end changes no answer.
@@ -83,10 +86,11 @@ class Hosts:
         if not placement.addresses:
             return None
         _discard(self.port_holders, placement.identity, entry)
-        host = Host(placement, entry.ended)
-        self.evidence[host].pods -= 1
-        if self.evidence[host].pods:
+        evidence = self.evidence[placement, entry.ended]
+        evidence.pods -= 1
+        if evidence.pods:
             return None
+        host = Host(placement, entry.ended)
         del self.evidence[host]
         self.count_addresses(placement.identity, placement.addresses, -1)
         return host

@@ -28,6 +28,7 @@ class PodWriter:
         self._lineage_of = lineage_of
         self._tables = tables
         self._resources = resources
+        self._last_family: Family | None = None
 
     def put(self, pod: Pod, arrival: Arrival) -> None:
         tables = self._tables
@@ -35,7 +36,11 @@ class PodWriter:
         if entry is not None and entry.pod == pod and not entry.deleted:
             return
         tables.writes += 1
-        family = tables.families.get(pod.template) or self._create_family(pod.template, arrival)
+        family = self._last_family
+        # Siblings come in runs, and a template is slow to hash.
+        if family is None or family.template is not pod.template or not family.members:
+            family = tables.families.get(pod.template) or self._create_family(pod.template, arrival)
+            self._last_family = family
         if pod.template is not family.template:
             pod = pod._replace(template=family.template)
         if entry is not None:
@@ -46,7 +51,7 @@ class PodWriter:
         keys = pod.keys
         tables.index.add(keys, entry)
         self._add_to_host(entry)
-        self._start_counting(entry, entry.times.name_start(pod).after)
+        self._start_counting(entry, entry.labelled_since)
         # Nothing is derived from the store before the first sync ends.
         if tables.status.ready:
             tables.owners.awaited.pop(pod.uid, None)
@@ -70,7 +75,8 @@ class PodWriter:
         old_keys, keys = old.keys, pod.keys
         released = []
         if old_keys != keys:
-            released = self._claims_given_up(entry, pod, arrival.window)
+            if old.container_ids or old.own_addresses:
+                released = self._claims_given_up(entry, pod, arrival.window)
             tables.index.remove(old_keys, entry)
             tables.index.add(keys, entry)
             tables.short_ids.add(pod.container_ids)
@@ -83,7 +89,9 @@ class PodWriter:
         )
         if host_changed:
             # Listeners must also hear of the host ports and the node that the pod is leaving.
-            self._announce((), entry)
+            moved = family is not entry.family or old.placement.node != pod.placement.node
+            if moved or old.template.has_host_ports:
+                self._announce((), entry)
             self._remove_from_host(entry)
         was_running, old_family = not entry.ended, entry.family
         entry.pod, entry.times = pod, times_after_change(entry.times, old, pod, arrival.window)
@@ -96,7 +104,7 @@ class PodWriter:
             entry.family, entry.joined = family, max(arrival.window.after, 0)
             family.members.add(entry)
             tables.owner_changed(pod.uid)
-        if not entry.ended and (family is not old_family or not was_running):
+        if (family is not old_family or not was_running) and not entry.ended:
             self._start_counting(entry, arrival.window.after)
         self._announce(keys if old_keys == keys else (*old_keys, *keys), entry)
         if released:
@@ -128,7 +136,7 @@ class PodWriter:
         old = entry.pod
         ids = [each for each in old.container_ids if each not in pod.container_ids]
         claims = [(each, entry.id_claim(each)) for each in ids]
-        if old.own_addresses != pod.own_addresses:
+        if old.own_addresses and old.own_addresses != pod.own_addresses:
             end = times_after_change(entry.times, old, pod, event).stopped
             end = min(end, entry.times.stopped, event)
             ran_on = bool(pod.ips) or not pod.finished
@@ -181,7 +189,8 @@ class PodWriter:
     def _start_counting(self, entry: Entry, since: float) -> None:
         """Counts a pod that has joined its family among those that are behind its Services."""
         family, earlier = entry.family, since < entry.family.since
-        family.since = min(family.since, since)
+        if earlier:
+            family.since = since
         if entry.ended:
             family.until = max(family.until, entry.times.stopped.by)
         else:

@@ -16,6 +16,8 @@ from resolver.core.time.claims import Basis, Claim, State
 from resolver.core.time.pod_times import created_in
 from resolver.core.time.window import NEVER, Arrival, Window
 
+_MORE_THAN_OWNERS = frozenset((NODE, CILIUM_NODE, SERVICE, NAMESPACE))
+
 
 class ResourceWriter:
     """Keeps the owner graph, and the claims of Nodes and Services, in step with each object."""
@@ -64,7 +66,7 @@ class ResourceWriter:
     def _replace(self, old: Resource | None, new: Resource | None, arrival: Arrival) -> None:
         """Updates what Nodes, Services and Namespaces have besides a place in the owner graph."""
         resource, tables = new or old, self._tables
-        if resource is None or resource.kind not in (NODE, CILIUM_NODE, SERVICE, NAMESPACE):
+        if resource is None or resource.kind not in _MORE_THAN_OWNERS:
             return
         keys = [key for each in (old, new) if each for key in each.keys]
         if resource.kind == SERVICE:

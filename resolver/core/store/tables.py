@@ -79,6 +79,6 @@ class Tables:
 
     def announce_services(self, family: Family) -> None:
         """The workload behind each Service that selects the family may have changed."""
-        if self.status.ready:
+        if self.status.ready and (family.services or self.selections.past_services):
             for service in self.selections.services_of(family):
                 self.listeners.send(ServiceChanged(service.keys, service))

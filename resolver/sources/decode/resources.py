@@ -62,7 +62,7 @@ class ResourceDecoder(Decoder):
             annotations_of(meta, annotations) if annotations else (),
             generate_name=meta.generate_name,
         )
-        if isinstance(message, wire.Object | wire.Pod):
+        if isinstance(message, (wire.Object, wire.Pod)):
             return resource
         resource = resource._replace(created=meta.creation_timestamp.seconds)
         if isinstance(message, wire.Service):
