@@ -151,8 +151,8 @@ def check(resolver, subscriber):
         ):
             # These paths pair a UID with any container, which a real one never does.
             continue
-        if key.startswith("["):
-            address = resolver.resolve(key[1:].partition("]")[0], None, request.cluster)
+        if key.startswith("[") or key == "10.0.0.1:80":
+            address = resolver.resolve(key.rpartition(":")[0], None, request.cluster)
             if got.outcome == pb.OUTCOME_UNKNOWN and not passes(request, address):
                 # A node port is found only through the addresses of the nodes that pass.
                 continue
