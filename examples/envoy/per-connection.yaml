@@ -50,6 +50,13 @@ static_resources:
               omit_empty_values: true
               text_format_source:
                 inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.workload.name)%"
+          - object_key: destination.service.name
+            factory_key: envoy.string
+            skip_if_empty: true
+            format_string:
+              omit_empty_values: true
+              text_format_source:
+                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.service.name)%"
           - object_key: destination.stale
             factory_key: envoy.string
             skip_if_empty: true
@@ -76,6 +83,7 @@ static_resources:
                   source_namespace: "%FILTER_STATE(source.workload.namespace:PLAIN)%"
                   source_stale: "%FILTER_STATE(source.stale:PLAIN)%"
                   destination: "%FILTER_STATE(destination.workload.name:PLAIN)%"
+                  destination_service: "%FILTER_STATE(destination.service.name:PLAIN)%"
                   destination_stale: "%FILTER_STATE(destination.stale:PLAIN)%"
           - name: stats
             typed_config:

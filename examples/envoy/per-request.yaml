@@ -37,6 +37,7 @@ static_resources:
                   source_namespace: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.namespace)%"
                   source_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.stale)%"
                   destination: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.workload.name)%"
+                  destination_service: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.service.name)%"
                   destination_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.stale)%"
           - name: stats
             typed_config:

@@ -24,6 +24,7 @@ kind: Pod
 metadata:
   name: gateway-0
   namespace: shop
+  labels: {app: gateway}
   ownerReferences:
   - {apiVersion: apps/v1, kind: StatefulSet, name: gateway, uid: gateway-uid, controller: true}
 spec:
@@ -40,6 +41,7 @@ kind: Pod
 metadata:
   name: checkout-0
   namespace: shop
+  labels: {app: checkout}
   ownerReferences:
   - {apiVersion: apps/v1, kind: StatefulSet, name: checkout, uid: checkout-uid, controller: true}
 spec:
@@ -47,3 +49,17 @@ spec:
   - {name: metrics}
   - {name: app, ports: [{containerPort: 8080}]}
 status: {phase: Running, podIP: 127.0.0.13}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: gateway, namespace: shop}
+spec:
+  selector: {app: gateway}
+  ports: [{port: 80, targetPort: 10000}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: checkout, namespace: shop}
+spec:
+  selector: {app: checkout}
+  ports: [{port: 80, targetPort: 8080}]

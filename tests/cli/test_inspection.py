@@ -115,4 +115,6 @@ def test_a_pod_s_name_as_kubectl_takes_it(demo):
         done = run_cli(command, "-n", "shop", "orders-db-0", "--server", demo.address)
         assert (done.returncode, "StatefulSet/orders-db" in done.stdout) == (0, True)
         assert "write NAMESPACE/orders-db-0" in run_cli(command, "pod/orders-db-0", "--demo").stdout
+    environment = {"RESOLVER_SERVER": demo.address}
+    assert run_cli("lookup", "-n", "shop", "orders-db-0", env=environment).returncode == 0
     assert "invalid" in run_cli("lookup", "orders-db-0", "--demo").stdout

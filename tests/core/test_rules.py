@@ -1,3 +1,7 @@
+import json
+import re
+from pathlib import Path
+
 import pytest
 
 from resolver.core.errors import InputError
@@ -58,6 +62,10 @@ def test_no_annotation_is_exposed_by_default():
         ("workloadKinds: [batch/Job]", "write 'batch/Job' as Kind.group"),
         ("workloadKinds: [Job]", "write 'Job' as Kind.group"),
         ("expose: {labels: ['*.io/x']}", "may have \\* only at its end"),
+        ("without: {winningKinds: [Job.batch]}", "'Job.batch' is not in winningKinds"),
+        ("podAddresses: [{field: ips}]", "needs an annotation"),
+        ("podAddresses: [{annotation: a, podCIDR: true}]", "podCIDR is for nodeAddresses"),
+        ("nodeAddresses: [{annotation: a, offsets: [-1]}]", "must be a list of whole numbers"),
         ("just text", "the top level must be a mapping"),
         ("- a", "the top level must be a mapping"),
         ("expose: [", "line 2"),
@@ -66,3 +74,35 @@ def test_no_annotation_is_exposed_by_default():
 def test_a_mistake_names_the_file_and_the_key(rules_from, text, complaint):
     with pytest.raises(InputError, match=f"rules.yaml: .*{complaint}"):
         rules_from(text)
+
+
+def renamed_pods():
+    """One pod for each row of the changelog's table of new names, in order, and their owners."""
+    flow = obj("Workflow", "train-r7k2q", generateName="train-")
+    run = obj("Job", "dagster-run-1f", labels={"dagster/job": "ingest"})
+    top = obj("LeaderWorkerSet", "model", api_version="leaderworkerset.x-k8s.io/v1")
+    build = obj("PipelineRun", "build-x7", labels={"tekton.dev/pipeline": "build"})
+    sets = [obj("StatefulSet", "model-0", top), obj("StatefulSet", "affinity-assistant-1f", build)]
+    rollout, tenant = obj("Rollout", "web"), obj("Service", "tenant")
+    tests = [
+        obj(kind, "web-2", rollout, api_version="argoproj.io/v1alpha1")
+        for kind in ("AnalysisRun", "Experiment")
+    ]
+    synced = {"vcluster.loft.sh/owner-references": json.dumps([ref(obj("StatefulSet", "db"))])}
+    pods = [
+        pod("step", flow),
+        pod("load-x7k2p9qa", labels={"dag_id": "sales", "task_id": "load"}),
+        *(pod(f"pod-{n}", owner) for n, owner in enumerate([run, *sets, *tests])),
+        pod("synced", tenant, annotations=synced),
+    ]
+    return pods, [flow, run, top, build, *sets, rollout, tenant, *tests]
+
+
+def test_the_changelog_s_rules_restore_the_old_names(rules_from):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    rows = re.findall(r"\| `(\w+/.*)` \| `(\w+/.*)` \| `(.*)` \|", changelog)
+    pods, owners = renamed_pods()
+    for value, (old, new, rule) in zip(pods, rows, strict=True):
+        for rules, expected in ((load_rules(), new), (rules_from(rule), old)):
+            answer = resolver_of([*owners, value], rules=rules).resolve(value["metadata"]["uid"])
+            assert workload_of(as_message(answer)) == expected

@@ -28,12 +28,13 @@ from testbed.fault_proxy import FaultProxy
 from testbed.loopback_tls import LoopbackTls
 from testbed.objects import pod
 from testbed.server import Server
-from testbed.waiting import eventually
+from testbed.waiting import eventually, free_port
 
 EXTENSIONS = "type.googleapis.com/envoy.extensions"
 UNNAMED = {"status": 200}
 SOURCE = {"source": "frontend", "source_namespace": "shop"}
 UPSTREAM = {"upstream": "checkout", "upstream_pod": "checkout-0", "upstream_container": "app"}
+UPSTREAM["upstream_service"] = "checkout"
 
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
 
@@ -259,3 +260,12 @@ def test_mutual_tls(proxy, pods, tmp_path):
 
 def test_every_example_is_run():
     assert {path.stem for path in EXAMPLES.glob("*.yaml")} == {*RECIPES, "mutual-tls", "pods"}
+
+
+@each_recipe
+def test_the_service_that_leads_to_the_listener(proxy, recipe, tmp_path):
+    port, pods = free_port(), tmp_path / "pods.yaml"
+    gateway = proxy(recipe, resolver_port=port)
+    pods.write_text(example("pods", {10000: gateway.port}))
+    with Server("--snapshot", pods, port=port), gateway as envoy:
+        assert envoy.get()["destination_service"] == "gateway"

@@ -263,3 +263,13 @@ def test_a_stale_cluster_names_pods_only_by_keys_that_are_never_reused(scene):
             "cart",
         ]
         assert scene.named({}, 0, peer=IP) == (None if stale else OLD)
+
+
+def test_a_starting_pod_is_known_by_the_address_in_its_annotation(scene):
+    earlier = scene.clock.time - 20
+    scene.start(OLD, created=o.START, phase="Succeeded")
+    scene.clock.advance(20)
+    annotations = {"cni.projectcalico.org/podIPs": f"{IP}/32"}
+    scene.start(NEW, name="web-2", ip=(), phase="Pending", annotations=annotations)
+    assert scene.named(BY_ADDRESS, scene.clock.advance(2)) == NEW
+    assert scene.named(BY_ADDRESS, earlier) == OLD
