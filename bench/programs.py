@@ -17,11 +17,13 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench.figures import Failure
+from testbed.engines import ENGINES
 from testbed.waiting import free_port
 
 ROOT = Path(__file__).resolve().parents[1]
 RESOLVER = (sys.executable, "-m", "resolver")
 OURS = "resolver"
+GRPCIO, NGHTTP2 = ENGINES
 
 _START_TIMEOUT = 180.0
 

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -14,7 +15,7 @@ from bench.figures import REFERENCE_RATE
 from bench.live import LiveCluster
 from bench.load import lookups
 from bench.load.generator import Load, Work, saturate
-from bench.programs import Resolver
+from bench.programs import Program, Resolver
 from bench.replay.control import Replay
 from bench.replay.objects import Factory
 from bench.replay.scripts import Objects
@@ -82,6 +83,12 @@ class Session(ExitStack):
         for entrant in entrants.values():
             saturate(*entrant, self.seconds / 10)
         return {name: middle(loads) for name, loads in self.take_turns(trials).items()}
+
+
+def costed(server: Program, port: int, work: Work, seconds: float) -> Load:
+    """Saturates the port, and also records the server's CPU time."""
+    before = server.cpu()
+    return replace(saturate(port, work, seconds), server_cpu=server.cpu() - before)
 
 
 def middle(loads: list[Load]) -> Load:

@@ -46,6 +46,13 @@ class Load:
     seconds: float
     latencies: list[float]
     generator_cpu: float
+    server_cpu: float = 0.0
+    """It is measured only by `bench.session.costed`."""
+
+    @property
+    def microseconds(self) -> float:
+        """The server's CPU time for each unit."""
+        return self.server_cpu / self.units * 1e6
 
     @property
     def rate(self) -> float:

@@ -2,6 +2,8 @@
 
 import mmap
 import socket
+import ssl
+from typing import Self
 
 from bench.figures import Failure
 
@@ -20,6 +22,13 @@ class Link:
         self._buffer = memoryview(mmap.mmap(-1, _BUFFER_BYTES, mmap.MAP_PRIVATE))
         self._filled = 0
 
+    def secured(self, context: ssl.SSLContext) -> Self:
+        """Makes a TLS handshake. Call it before the first `flush`."""
+        self.socket.setblocking(True)
+        self.socket = context.wrap_socket(self.socket, server_hostname="localhost")
+        self.socket.setblocking(False)
+        return self
+
     def fileno(self) -> int:
         return self.socket.fileno()
 
@@ -35,13 +44,16 @@ class Link:
         data = self.unsent[0] if len(self.unsent) == 1 else b"".join(self.unsent)
         try:
             sent = self.socket.send(data)
-        except BlockingIOError:
+        except (BlockingIOError, ssl.SSLWantWriteError):
             sent = 0
         self.unsent = [memoryview(data)[sent:]] if sent < len(data) else []
 
     def receive(self) -> list[tuple[object, bytes]]:
         """Call it when the socket is readable."""
-        count = self.socket.recv_into(self._buffer[self._filled :])
+        try:
+            count = self.socket.recv_into(self._buffer[self._filled :])
+        except ssl.SSLWantReadError:
+            return []
         if not count:
             raise Failure("the server closed the connection")
         end, replies = self._filled + count, []

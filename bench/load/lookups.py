@@ -4,6 +4,7 @@ import ipaddress
 import random
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -45,6 +46,13 @@ def spread(pod_count: int) -> list[Key]:
     keys += [Key(str(_FIRST_MISS + index)) for index in range(pod_count // _PODS_PER_MISS)]
     random.Random(0).shuffle(keys)
     return keys
+
+
+def by_uid(keys: Sequence[Key], port: int) -> list[Key]:
+    """Returns the same pods and misses under UIDs. It asks a resolver for each UID."""
+    with closing(Asker(port)) as asker:
+        uids = [asker.resolve(key.text).pod.uid or layout.uid(key.text) for key in keys]
+    return [key._replace(text=uid) for key, uid in zip(keys, uids, strict=True)]
 
 
 def groups(keys: Sequence[Key], size: int) -> list[list[Key]]:

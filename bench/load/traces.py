@@ -33,15 +33,23 @@ class Export:
     protocol: str = "grpc"
     encoding: str = "protobuf"
     gzip: bool = False
+    by_uid: bool = False
+    """Whether the keys are pods' UIDs, which need no record's time, in place of addresses."""
+
+    @property
+    def attribute(self) -> str:
+        return "k8s.pod.uid" if self.by_uid else "k8s.pod.ip"
 
     def __str__(self) -> str:
         wire = "gRPC" if self.protocol == "grpc" else f"HTTP {self.encoding}"
-        return f"{wire}{', gzip' * self.gzip}, {self.resources} x {self.spans}"
+        by = ", by UID" * self.by_uid
+        return f"{wire}{', gzip' * self.gzip}, {self.resources} x {self.spans}{by}"
 
     def work(self, keys: Sequence[Key]) -> Work:
         batches = groups(keys, self.resources)
         scopes = [_scope(self.spans, random.Random(seed)) for seed in range(self.resources)]
-        encode = _json_encoder(scopes) if self.encoding == "JSON" else _protobuf_encoder(scopes)
+        encoder = _json_encoder if self.encoding == "JSON" else _protobuf_encoder
+        encode = encoder(scopes, self.attribute)
         if self.protocol == "grpc":
             headers = {"grpc-encoding": "gzip"} if self.gzip else {}
             connect, connections = partial(Calls, path=_METHOD, headers=headers), 4
@@ -57,7 +65,7 @@ class Export:
         expect("resources forwarded", len(resources["resourceSpans"]), self.resources)
         for each in resources["resourceSpans"]:
             attributes = {a["key"]: a["value"] for a in each["resource"]["attributes"]}
-            key = keys[attributes["k8s.pod.ip"]["stringValue"]]
+            key = keys[attributes[self.attribute]["stringValue"]]
             added = tuple(attributes.get(name, {}).get("stringValue", "") for name in _ADDED)
             expect(f"attributes for {key.text}", added, (key.namespace, key.pod, key.workload))
             expect("spans forwarded", len(each["scopeSpans"][0]["spans"]), self.spans)
@@ -98,13 +106,13 @@ class _Joined(Sequence[bytes]):
 Encoder = Callable[[list[Key]], list[bytes]]
 
 
-def _protobuf_encoder(scopes: list[ScopeSpans]) -> Encoder:
+def _protobuf_encoder(scopes: list[ScopeSpans], attribute: str) -> Encoder:
     encoded = [field(2, scope.SerializeToString()) for scope in scopes]
 
     def encode(keys: list[Key]) -> list[bytes]:
         pieces = []
         for key, scope in zip(keys, encoded, strict=True):
-            pairs = _resource(key).items()
+            pairs = _resource(key, attribute).items()
             resource = field(1, *[field(1, field(1, k), field(2, field(1, v))) for k, v in pairs])
             pieces += (header(1, len(resource) + len(scope)) + resource, scope)
         return pieces
@@ -112,7 +120,7 @@ def _protobuf_encoder(scopes: list[ScopeSpans]) -> Encoder:
     return encode
 
 
-def _json_encoder(scopes: list[ScopeSpans]) -> Encoder:
+def _json_encoder(scopes: list[ScopeSpans], attribute: str) -> Encoder:
     encoded = []
     for scope in scopes:
         document = MessageToDict(scope, use_integers_for_enums=True)
@@ -125,7 +133,8 @@ def _json_encoder(scopes: list[ScopeSpans]) -> Encoder:
         pieces = [b'{"resourceSpans":[']
         for key, scope in zip(keys, encoded, strict=True):
             attributes = [
-                {"key": k, "value": {"stringValue": v}} for k, v in _resource(key).items()
+                {"key": k, "value": {"stringValue": v}}
+                for k, v in _resource(key, attribute).items()
             ]
             pieces += (b'{"resource":' + msgspec.json.encode({"attributes": attributes}), scope)
         return [*pieces[:-1], pieces[-1].removesuffix(b","), b"]}"]
@@ -137,13 +146,13 @@ def _as_json(body: bytes) -> dict:
     return MessageToDict(ExportTraceServiceRequest.FromString(body))
 
 
-def _resource(key: Key) -> dict[str, str]:
+def _resource(key: Key, attribute: str) -> dict[str, str]:
     return {
         "service.name": f"{key.workload or 'outside'}-service",
         "telemetry.sdk.language": "go",
         "telemetry.sdk.name": "opentelemetry",
         "telemetry.sdk.version": "1.38.0",
-        "k8s.pod.ip": key.text,
+        attribute: key.text,
     }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import grpc
@@ -14,7 +15,7 @@ from bench import layout, sink
 from bench.figures import Figure
 from bench.load import lookups
 from bench.load.generator import once
-from bench.programs import Resolver
+from bench.programs import GRPCIO, Resolver
 from bench.replay import scripts
 from bench.scenarios.overload import Load, chosen, measure
 from bench.session import Session
@@ -22,6 +23,7 @@ from bench.workers import Worker
 from resolver.v1 import resolver_pb2 as pb
 from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed import otlp_overload as loads
+from testbed.engines import ENGINES
 from testbed.otlp_overload import KIB, MIB
 from testbed.waiting import free_port
 
@@ -81,13 +83,15 @@ def _table() -> dict[str, _Overload]:
 
 def otlp_overload(session: Session) -> Iterator[Figure]:
     with session.replay(partial(scripts.cluster, pods=range(session.pods))) as replay:
-        for name, overload in chosen(session, _table()).items():
+        for (name, overload), engine in product(chosen(session, _table()).items(), ENGINES):
+            if engine != GRPCIO and all(each.listener == "http" for each in overload.senders):
+                continue
             ports = {"grpc": free_port(), "http": free_port()}
             with Worker(sink.serve) as upstream:
                 options = _options(overload, ports, upstream.receive())
-                with replay.resolver(*options) as server:
+                with replay.resolver("--engine", engine, *options) as server:
                     once(server.port, lookups.batch(session.keys))
-                    yield from _measure(session, name, server, overload, ports)
+                    yield from _measure(session, f"{name}, {engine}", server, overload, ports)
 
 
 def _options(overload: _Overload, ports: dict[str, int], upstream: dict[str, int]) -> list[str]:

@@ -5,6 +5,7 @@ import resource
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -23,6 +24,7 @@ from bench.workers import Worker
 from resolver.v1 import resolver_pb2 as pb
 from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed import overload as loads
+from testbed.engines import ENGINES
 from testbed.objects import deployment
 from testbed.waiting import eventually
 
@@ -95,13 +97,16 @@ def _lookup_listener(session: Session, replay: Replay) -> Iterator[Figure]:
         "stalled calls": (6000, loads.stalled_calls),
         "idle connections": (4000, partial(loads.idle_connections, key=key)),
     }
-    for name, (full_size, load) in chosen(session, table).items():
+    for (name, (full_size, load)), engine in product(chosen(session, table).items(), ENGINES):
         size = session.sized(full_size)
-        with replay.resolver() as server, grpc.insecure_channel(server.address) as channel:
+        with (
+            replay.resolver("--engine", engine) as server,
+            grpc.insecure_channel(server.address) as channel,
+        ):
             once(server.port, lookups.batch(session.keys))
             healthy = partial(_look_up, ResolverStub(channel), session.keys[: lookups.BATCH_KEYS])
             sized_load = partial(load, server.port, size)
-            yield from measure(session, f"{size:,} {name}", server, sized_load, healthy)
+            yield from measure(session, f"{size:,} {name}, {engine}", server, sized_load, healthy)
 
 
 def _admin_listener(session: Session, replay: Replay) -> Iterator[Figure]:

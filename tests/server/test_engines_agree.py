@@ -1,6 +1,7 @@
 """The same seeded calls, cut into frames at random and some malformed, go to both engines."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -31,11 +32,15 @@ def outcome(port, pieces, methods):
 @pytest.mark.parametrize("methods", [LOOKUPS, EXPORTS], ids=["lookups", "exports"])
 def test_callers_get_the_same_statuses_and_replies(servers, methods):
     ports = [each.port if methods is LOOKUPS else each.grpc_port for each in servers]
-    statuses = set()
-    for seed in range(100 * len(methods)):
+
+    def compare(seed):
         description, pieces = random_call(random.Random(seed), methods, stream=3)
         expected, actual = (outcome(port, pieces, methods) for port in ports)
         assert actual == expected, (seed, description)
-        statuses.add(actual[0])
+        return actual[0]
+
+    # grpcio answers a malformed call only after a delay.
+    with ThreadPoolExecutor(16) as threads:
+        statuses = set(threads.map(compare, range(100 * len(methods))))
     assert statuses >= {"OK", "INTERNAL", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "UNIMPLEMENTED"}
     assert not any('"level": "error"' in each.log for each in servers[1:])
