@@ -1,5 +1,8 @@
 """Works out each resource's edit once: a sender repeats its resource, byte for byte, for life."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 from resolver.core.answer import Answer
 from resolver.core.events import CoverageChanged, Event, NamespaceChanged, NodeChanged, Reset
 from resolver.core.key_cache import KeyCache
@@ -14,12 +17,17 @@ from resolver.protocols.otlp.attributes import (
     shared_attributes,
     withheld,
 )
-from resolver.protocols.otlp.matching import Search, Sent
+from resolver.protocols.otlp.holders import SENDER_SKEW
+from resolver.protocols.otlp.late import LATE_AFTER, LateData, is_current
+from resolver.protocols.otlp.matching import Search, Sent, SentKeys
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Edit, Request
 from resolver.protocols.otlp.times import TimeRange
 from resolver.protocols.stats import tally_of
 from resolver.runtime.caches import SiblingCache
+
+if TYPE_CHECKING:
+    from resolver.history.recollection import Recollection
 
 MAX_KEPT_BYTES = 48 * 1024 * 1024
 MAX_EDITS_PER_KEY = 2000
@@ -27,6 +35,7 @@ MAX_EDITS_PER_KEY = 2000
 _MAX_EDIT_BYTES = MAX_KEPT_BYTES // 64
 _EDIT_OVERHEAD = 900
 _BYTES_BETWEEN_PAUSES = 128 * 1024
+_RESOURCES_PER_READ = 500
 
 _Name = tuple[str, str, bytes]
 """The name of an encoding, a connection's address or "", and a resource in that encoding."""
@@ -37,7 +46,8 @@ _Variants = dict[tuple[type[Request], Container | None], tuple[list[str], bytes]
 class Editor:
     """Gives each resource the edit that a fresh search would, as a rule without searching.
 
-    It reads the records' times only if some resource is matched by a reusable key.
+    It reads the records' times only if some resource is matched by a reusable key, or
+    is unknown to memory while there is a history.
     """
 
     def __init__(self, backend: Backend, pacer: ExportPacer, max_growth: int) -> None:
@@ -47,6 +57,7 @@ class Editor:
         self._max_growth = max_growth
         self._kept: KeyCache[_Name, Edit] = KeyCache(MAX_KEPT_BYTES)
         self._siblings: SiblingCache[_Variants] = SiblingCache(lambda _: {})
+        self.late = LateData(backend.history, backend.clock) if backend.history else None
         backend.resolver.subscribe(self._follow)
 
     async def edits(self, request: Request, peer: str, arrival: float) -> list[Edit] | None:
@@ -75,13 +86,60 @@ class Editor:
             if (weight := weight + edit.weight) > _BYTES_BETWEEN_PAUSES:
                 weight = 0
                 await self._pacer.pause()
+        if self.late and any(edit.result == "unknown" for edit in edits):
+            if not times_read:
+                first, _ = await request.time_range(arrival)
+            if first < arrival - LATE_AFTER:
+                ranges = ranges or await request.time_ranges(arrival)
+                has_current = any(is_current(made, arrival) for made in ranges)
+                work = partial(self._match_late, self.late, request, edits, ranges, arrival)
+                await self.late.attempt(work, has_current=has_current)
+                if sum(len(edit.own) + len(edit.shared) for edit in edits) > self._max_growth:
+                    return None
         return edits
 
-    def _search(self, encoding: type[Request], name: _Name, made: TimeRange) -> Edit:
+    async def _match_late(
+        self,
+        late: LateData,
+        request: Request,
+        edits: list[Edit],
+        ranges: list[TimeRange],
+        arrival: float,
+    ) -> None:
+        """Replaces the edits of unknown resources with what the history finds for them."""
+        encoding, growth = type(request), 0
+        for start in range(0, len(edits), _RESOURCES_PER_READ):
+            indexes, spans = [], []
+            for index in range(start, min(start + _RESOURCES_PER_READ, len(edits))):
+                if edits[index].result == "unknown" and late.needs_history(ranges[index], arrival):
+                    first, last = ranges[index]
+                    keys = SentKeys.of(_read(encoding, request.resources[index]))
+                    spans += [(key, first - SENDER_SKEW, last + SENDER_SKEW) for key in keys if key]
+                    if any(keys):
+                        indexes.append(index)
+                    await self._pacer.pause()
+            if not indexes:
+                continue
+            past = await late.history.recall(spans)
+            for index in indexes:
+                name = (encoding.__name__, "", request.resources[index])
+                edits[index] = edit = self._search(encoding, name, ranges[index], past)
+                if (growth := growth + len(edit.own) + len(edit.shared)) > self._max_growth:
+                    return
+                await self._pacer.pause()
+
+    def _search(
+        self,
+        encoding: type[Request],
+        name: _Name,
+        made: TimeRange,
+        past: "Recollection | None" = None,
+    ) -> Edit:
+        """An edit from `past` is not kept, and awaits nothing."""
         _, peer, resource = name
         self._resolver.require_ready()
-        sent = encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
-        search = Search(self._resolver, sent, made, self._clock.now())
+        sent = _read(encoding, resource)
+        search = Search(self._resolver, sent, made, self._clock.now(), past)
         match = search.match(peer)
         kept, own, shared, weight = None, b"", b"", _EDIT_OVERHEAD + len(resource)
         if match.found and (answer := match.answer) and answer.lineage:
@@ -97,6 +155,8 @@ class Editor:
             weight += len(kept or b"") + len(own) + (len(shared) if is_new else 0)
         tally = tally_of(match.answer) if match.answer else 0
         times = search.timed, search.since, search.until
+        if past:
+            return Edit(kept, own, shared, *times, (), match.result, tally, weight)
         awaited = tuple([(*each.lookup, *each.occasion) for each in search.awaited])
         edit = Edit(kept, own, shared, *times, awaited, match.result, tally, weight)
         is_crowded = search.keys and self._kept.count(search.keys[0]) >= MAX_EDITS_PER_KEY
@@ -146,6 +206,10 @@ class Editor:
             self._kept.drop([_key_of(NAMESPACE, event.name)])
         elif isinstance(event, Reset | CoverageChanged):
             self._kept.clear()
+
+
+def _read(encoding: type[Request], resource: bytes) -> Sent:
+    return encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
 
 
 def _key_of(kind: Kind, name: str) -> str:

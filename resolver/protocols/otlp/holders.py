@@ -1,12 +1,15 @@
 """Which pod held an address or a name while a resource's records were made."""
 
 from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.resolver import Resolver
 from resolver.core.time.window import MAX_CLOCK_SKEW, When
 from resolver.protocols.otlp.times import TimeRange
+
+if TYPE_CHECKING:
+    from resolver.history.recollection import Recollection
 
 SENDER_SKEW = 2.0
 """Records may lie this far outside their pod's time, as the sender's clock is not ours."""
@@ -30,12 +33,18 @@ class Holder(NamedTuple):
 
 
 def holder_during(
-    resolver: Resolver, key: str, cluster: str, made: TimeRange, now: float
+    resolver: Resolver,
+    key: str,
+    cluster: str,
+    made: TimeRange,
+    now: float,
+    past: "Recollection | None" = None,
 ) -> Holder:
+    """`past` must have been read for `SENDER_SKEW` on either side of `made`."""
     first, last = made
     if last > now + MAX_CLOCK_SKEW:
         return Holder(_NOBODY._replace(miss=Miss.IN_THE_FUTURE))
-    answers = _answers(resolver, key, cluster, made, now)
+    answers = _answers(past or resolver, key, cluster, made, now)
     if len(answers) == 1 and answers[0].miss is None:
         return Holder(answers[0], answers[0].since, answers[0].until)
     outside = all(answer.miss is Miss.NO_HOLDER for answer in answers)
@@ -43,9 +52,9 @@ def holder_during(
         # The records may be from a pod that we missed in a gap, or have dropped, so such time
         # counts too. Time before we started does not, as it would cost new pods their names.
         watched_since = max(store.watched_since for store in resolver.synced(cluster))
-        start = max(first - SENDER_SKEW, watched_since)
+        start = first - SENDER_SKEW if past else max(first - SENDER_SKEW, watched_since)
         end = min(last + SENDER_SKEW, now + MAX_CLOCK_SKEW)
-        answers = _answers(resolver, key, cluster, (start, end), now)
+        answers = _answers(past or resolver, key, cluster, (start, end), now)
     # Only time in which nobody held the key can be put down to skew, and only at the two ends.
     held = list(answers)
     for side in (0, -1):
@@ -65,12 +74,12 @@ def holder_during(
 
 
 def _answers(
-    resolver: Resolver, key: str, cluster: str, span: TimeRange, now: float
+    source: "Resolver | Recollection", key: str, cluster: str, span: TimeRange, now: float
 ) -> list[Answer]:
     """One answer for each interval that the span reaches into, in order."""
-    answers = [resolver.resolve(key, When(span[0], now), cluster)]
+    answers = [source.resolve(key, When(span[0], now), cluster)]
     while answers[-1].until <= span[1]:
         if len(answers) == _MAX_INTERVALS:
             return [*answers, _NOBODY]
-        answers.append(resolver.resolve(key, When(answers[-1].until, now), cluster))
+        answers.append(source.resolve(key, When(answers[-1].until, now), cluster))
     return answers

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.resolver import Resolver
+from resolver.core.time.window import When
 from resolver.protocols.otlp.holders import SENDER_SKEW, holder_during
 from resolver.protocols.otlp.times import TimeRange
 from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner, may_improve
+
+if TYPE_CHECKING:
+    from resolver.history.recollection import Recollection
 
 Sent = Mapping[str, str]
 """A resource's attributes as they came."""
@@ -72,14 +76,43 @@ class Awaited(NamedTuple):
     occasion: Occasion = Occasion()
 
 
+class SentKeys(NamedTuple):
+    """Every key of a resource that a search may look up. Those that it lacks are empty."""
+
+    uid: str
+    container_id: str
+    name: str
+    address: str
+
+    @classmethod
+    def of(cls, sent: Sent) -> "SentKeys":
+        name, namespace = sent.get("k8s.pod.name"), sent.get("k8s.namespace.name")
+        return cls(
+            sent.get("k8s.pod.uid", ""),
+            sent.get("container.id", ""),
+            f"{namespace}/{name}" if name and namespace else "",
+            sent.get("k8s.pod.ip", ""),
+        )
+
+
 class Search:
     """One resource's lookups. The strongest key decides, and the others may only object.
 
-    An address or a reusable name means the pod that held it throughout `made`.
+    An address or a reusable name means the pod that held it throughout `made`. With `past`, which
+    has read the `SentKeys` around that time, the same rules apply to the history's records.
     """
 
-    def __init__(self, resolver: Resolver, sent: Sent, made: TimeRange, now: float) -> None:
+    def __init__(
+        self,
+        resolver: Resolver,
+        sent: Sent,
+        made: TimeRange,
+        now: float,
+        past: "Recollection | None" = None,
+    ) -> None:
         self._resolver = resolver
+        self._past = past
+        self._source = past or resolver
         self._sent = sent
         self._made = made
         self._now = now
@@ -94,19 +127,16 @@ class Search:
         """It holds for any records from `since` up to `until`."""
 
     def match(self, peer: str) -> Match:
-        get = self._sent.get
-        name, namespace = get("k8s.pod.name"), get("k8s.namespace.name")
-        name_key = f"{namespace}/{name}" if name and namespace else None
-        container_id = get("container.id", "")
-        if uid := get("k8s.pod.uid"):
+        uid, container_id, name_key, address = SentKeys.of(self._sent)
+        if uid:
             return self._by_uid(uid, container_id)
         if container_id:
             return self._by_container(container_id, name_key)
         if name_key:
             return self._by_reusable_key("name", name_key)
-        if address := get("k8s.pod.ip"):
+        if address:
             return self._by_reusable_key("address", parse_address(address.strip()))
-        if peer and not name:
+        if peer and not self._sent.get("k8s.pod.name"):
             return self._by_reusable_key("peer", parse_address(peer))
         return Match("unnamed")
 
@@ -122,7 +152,7 @@ class Search:
         self._expect_no_more_containers(answer.pod, container_id)
         return self._checked("uid", answer, other.container)
 
-    def _by_container(self, container_id: str, name_key: str | None) -> Match:
+    def _by_container(self, container_id: str, name_key: str) -> Match:
         answer = self._look_up_container(container_id)
         if answer.container:
             return self._checked("container", answer, answer.container)
@@ -140,10 +170,12 @@ class Search:
         if key is None or present.outcome is Outcome.INVALID or present is _UNKNOWN:
             return Match("unknown", present)
         # A key that nobody has claimed, or that only one pod ever can, needs no times.
-        if not self._resolver.has_key(self.keys[-1]) or self._is_never_reused(key, present):
+        if not self._source.has_key(self.keys[-1]) or self._is_never_reused(key, present):
             return self._checked(result, present)
         self.timed = True
-        holder = holder_during(self._resolver, key, self._cluster, self._made, self._now)
+        holder = holder_during(
+            self._resolver, key, self._cluster, self._made, self._now, self._past
+        )
         answer, self.since, self.until = holder.answer, holder.since, holder.until
         # The connection is open now, so its address must also be that pod's now.
         left = result == "peer" and (present.ended or present.pod != answer.pod)
@@ -174,6 +206,9 @@ class Search:
         pod = answer.pod
         if pod is None or key != pod.key or not pod.has_random_name:
             return False
+        if self._past:
+            holders = self._past.holders(key, answer.cluster)
+            return all(claim.holder.uid == pod.uid for _, claim in holders)
         return self._resolver.stores[answer.cluster].sole_claimant(key) is not None
 
     def _expect_no_more_containers(self, pod: Pod, container_id: str) -> None:
@@ -186,15 +221,18 @@ class Search:
         return self._look_up(bare if is_opaque_id(bare) else None)
 
     def _look_up(self, key: str | None) -> Answer:
-        """The key's present answer."""
+        """The key's present answer or, from the history, that at the last record's time."""
         if key is None:
             return _INVALID
         if self._cluster and not self._resolver.stores[self._cluster].status.ready:
             # One cluster that is out of reach must not hold up a batch from many.
             return _UNKNOWN
-        answer = self._resolver.resolve(key, None, self._cluster)
+        if self._past:
+            answer = self._past.resolve(key, When(self._made[1], self._now), self._cluster)
+        else:
+            answer = self._resolver.resolve(key, None, self._cluster)
         invalid = answer.outcome is Outcome.INVALID
-        self.keys += (key,) if invalid else self._resolver.parse(key).dependencies
+        self.keys += (key,) if invalid else self._source.parse(key).dependencies
         if is_awaited(lookup := Lookup(key, None, self._cluster), answer):
             self.awaited.append(Awaited(lookup))
         return answer

@@ -14,9 +14,11 @@ _SIGNALS = {signal.name: signal for signal in SIGNALS}
 class Inline:
     """It is its own upstream, whose response is the request that it was sent."""
 
-    def __init__(self, resolver, *, as_json=False, takes_json=True, wait=0, max_growth=1 << 24):
+    def __init__(
+        self, resolver, *, as_json=False, takes_json=True, wait=0, max_growth=1 << 24, backend=None
+    ):
         self.resolver, self.as_json, self.takes_json = resolver, as_json, takes_json
-        self.backend = backend_of(resolver)
+        self.backend = backend or backend_of(resolver)
         self.stats = self.backend.stats
         self.proxy = Proxy(
             self.backend, self, wait=wait, max_growth=max_growth, max_in_flight=1 << 26
