@@ -1,7 +1,6 @@
 """Records that are older than memory get their pod from the history database."""
 
 import asyncio
-import json
 import time
 
 import pytest
@@ -23,7 +22,6 @@ from tests.protocols.otlp.wire import Proxied, Sink
 IP, CONTAINER, DAY = "10.0.0.1", "c" * 64, 86_400
 OLD, NEXT, LIVE = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abd")
 WEB = o.obj("StatefulSet", "web")
-API = o.service("kubernetes", "10.96.0.1", namespace="default", uid="api")
 KEYS = {
     "uid": {"k8s.pod.uid": OLD},
     "container": {"container.id": CONTAINER},
@@ -35,10 +33,12 @@ KEYS = {
 class Yesterday:
     """`OLD` and then `NEXT` had a name and an address. A day later, a new proxy sees `LIVE`."""
 
-    def __init__(self, location, **options):
+    def __init__(self, location, api_uid="api", **options):
+        api = o.service("kubernetes", "10.96.0.1", namespace="default", uid=api_uid)
         self.clock = clock = Clock()
         clock.time = float(int(time.time()) - 2 * DAY)
-        earlier = Recording(location, just_listed(ScriptedStore([API, WEB], clock=clock)))
+        store = ScriptedStore([api, WEB], clock=clock, name="main")
+        earlier = Recording(location, just_listed(store))
         self.during = {}
         for uid, container in ((OLD, CONTAINER), (NEXT, "e" * 64)):
             clock.advance(60)
@@ -52,7 +52,7 @@ class Yesterday:
         earlier.flush()
         earlier.close()
         clock.advance(DAY)
-        store = ScriptedStore([API, WEB, self._pod(LIVE, "f" * 64)], clock=clock)
+        store = ScriptedStore([api, WEB, self._pod(LIVE, "f" * 64)], clock=clock, name="main")
         clock.advance(10)
         self.replica = Recording(location, just_listed(store))
         self.replica.flush()
@@ -145,12 +145,14 @@ def test_current_records_do_not_read_the_database_after_a_start_or_in_a_gap(hist
     scene.replica.close()
 
 
-def test_an_sdk_that_exports_days_late_gets_the_pod_of_that_day(scene, history, tmp_path):
-    snapshot, then = tmp_path / "cluster.json", int(scene.during[OLD] * 1e9)
-    snapshot.write_text(json.dumps({"kind": "List", "items": [API, WEB]}))
+def test_an_sdk_that_exports_days_late_gets_the_pod_of_that_day(plane, history):
+    scene = Yesterday(history, o.uid_of(plane.api.get("v1", "Service", "default", "kubernetes")))
+    scene.replica.close()
+    then = int(scene.during[OLD] * 1e9)
+    source = ("--kubeconfig", plane.kubeconfig(), "--cluster-name", "main")
     with (
         Sink("grpc") as sink,
-        Proxied(sink.url, "grpc", "--history", history, source=("--snapshot", snapshot)) as server,
+        Proxied(sink.url, "grpc", "--history", history, source=source) as server,
     ):
         provider = TracerProvider(resource=Resource.create(KEYS["address"]))
         provider.add_span_processor(SimpleSpanProcessor(exporter_for(server, "grpc", "traces")))
