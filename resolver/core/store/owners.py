@@ -1,5 +1,6 @@
 """The owner graph: every object but the pods, who depends on each, and which kinds are readable."""
 
+from itertools import islice
 from collections import deque
 from collections.abc import Callable, Iterator
 from math import inf
@@ -89,13 +90,22 @@ class OwnerGraph:
         uid = resource.uid
         old = self.resources.get(uid)
         self.departed.pop(uid, None)
-        self.resources[uid] = resource
+        self.resources[uid] = self._with_shared_references(resource)
         self.awaited.pop(uid, None)
         if old is None or old.references != resource.references:
             if old is not None:
                 self.unlink(uid, old.references)
             self.link(uid, resource.references)
         self._changed(uid)
+
+    def _with_shared_references(self, resource: Resource) -> Resource:
+        """A Deployment can have hundreds of old ReplicaSets, which all refer to it alike."""
+        references = resource.references
+        for uid in islice(self.dependents.get(references[0].uid, ()) if references else (), 1):
+            sibling = self.resources.get(uid) if isinstance(uid, str) else None
+            if sibling and sibling.references == references:
+                return resource._replace(references=sibling.references)
+        return resource
 
     def drop(self, uid: str) -> None:
         self.departed.pop(uid, None)
