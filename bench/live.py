@@ -4,7 +4,6 @@ import itertools
 import json
 import random
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -46,18 +45,16 @@ class LiveCluster:
             "streaming lists": json.loads(first_event)["type"] != "ERROR",
         }
 
-    def download_seconds(self) -> float:
-        """Times curl as it fetches the pod list from the server's cache and discards it."""
+    def await_cache(self) -> None:
+        """Fetches the pod list and discards it, which waits for the server's own cache."""
         command = ["curl", "--disable", "--silent", "--show-error", "--fail", "--http1.1"]
         command += ["--noproxy", "*", "--cacert", self._ca, "--header", "@-"]
-        began = time.perf_counter()
         subprocess.run(
             [*command, f"{self._url}/api/v1/pods?resourceVersion=0"],
             input=f"Authorization: Bearer {self._token}\nAccept: {PROTOBUF}\n".encode(),
             stdout=subprocess.DEVNULL,
             check=True,
         )
-        return time.perf_counter() - began
 
     def create_pod(self) -> layout.Newcomer:
         """Adds a pod that has no address yet."""

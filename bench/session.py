@@ -44,8 +44,8 @@ class Session(ExitStack):
             plane = self.enter_context(filled_cluster(self.options.cache, self.pods))
             kubeconfig = plane.kubeconfig()
         cluster = LiveCluster(kubeconfig, self.pods)
-        # The first list waits for the server's own cache, which nobody should be charged for.
-        cluster.download_seconds()
+        # No program under test should be charged for this wait.
+        cluster.await_cache()
         self.facts |= cluster.facts()
         return cluster
 

@@ -91,7 +91,8 @@ def stream(keys: Sequence[Key]) -> Work:
     )
 
 
-def batch(keys: Sequence[Key], *, brief: bool = False) -> Work:
+def batch(keys: Sequence[Key], *, brief: bool = False, since: float = 0) -> Work:
+    """With `since`, each key is asked for at a time of its own in the second after that."""
     batches = groups(keys, BATCH_KEYS)
 
     def check(index: int, reply: bytes) -> None:
@@ -103,6 +104,9 @@ def batch(keys: Sequence[Key], *, brief: bool = False) -> Work:
     requests = [
         pb.BatchResolveRequest(keys=[k.text for k in each], brief=brief) for each in batches
     ]
+    for request in requests if since else ():
+        for position in range(BATCH_KEYS):
+            request.key_times.add().FromMilliseconds(int(since * 1000) + position + 1)
     return Work(
         partial(Calls, path=f"{SERVICE}BatchResolve"),
         [message(request.SerializeToString()) for request in requests],

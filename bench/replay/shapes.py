@@ -19,6 +19,7 @@ class Shape(NamedTuple):
     name: str
     objects: Callable[[Factory], Objects]
     keys: list[Key]
+    max_mib: float | None = None
 
 
 def shapes(pod_count: int, sized: Callable[[int], int]) -> Iterator[Shape]:
@@ -40,7 +41,7 @@ def _dead_replica_sets(pods: range, count: int) -> Shape:
             revision = layout.REPLICA_SETS_PER_DEPLOYMENT + 1 + number
             yield "replicasets", factory.replica_set(next(owners), revision)
 
-    return Shape(f"{count:,} dead ReplicaSets", objects, spread(len(pods)))
+    return Shape(f"{count:,} dead ReplicaSets", objects, spread(len(pods)), 160)
 
 
 def _one_pod_jobs(pods: range, count: int) -> Shape:

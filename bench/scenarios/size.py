@@ -59,13 +59,13 @@ def scale(session: Session) -> Iterator[Figure]:
 
 def odd_shapes(session: Session) -> Iterator[Figure]:
     """Runs each shape once, since only a large slowdown matters here."""
-    for name, objects, keys in shapes(session.pods, session.sized):
+    for name, objects, keys, max_mib in shapes(session.pods, session.sized):
         work = lookups.batch(keys)
         with session.replay(objects) as replay, replay.resolver() as server:
             cold = once(server.port, work)
             warm = saturate(server.port, work, session.seconds / 2)
             yield Figure(f"{name}: start to ready", server.seconds_to_ready, "s")
-            yield Figure(f"{name}: peak memory", server.peak_mib(), "MiB")
+            yield Figure(f"{name}: peak memory", server.peak_mib(), "MiB", at_most=max_mib)
             note = f"{cold.rate:,.0f} on cold keys"
             yield Figure(f"{name}: BatchResolve", warm.rate, "answers/s", note=note)
             pause = longest_pause(server.log)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from statistics import median
 
 from bench import layout, peers, sink
 from bench.figures import Figure, Other
@@ -13,8 +12,6 @@ from bench.programs import OURS, Program
 from bench.report import number
 from bench.session import Session, medians
 from bench.workers import Worker
-
-_DOWNLOAD = "bare download"
 
 
 def start(session: Session) -> Iterator[Figure]:
@@ -27,12 +24,11 @@ def start(session: Session) -> Iterator[Figure]:
         with launch() as program:
             return _costs(program)
 
-    trials = {OURS: ours, _DOWNLOAD: session.cluster.download_seconds}
+    trials = {OURS: ours}
     with Worker(sink.serve) as upstream:
         launchers = _peers(session, f"127.0.0.1:{upstream.receive()['grpc']}")
         trials |= {name: partial(theirs, launch) for name, launch in launchers.items()}
         results = session.take_turns(trials)
-    download = Other(_DOWNLOAD, median(results.pop(_DOWNLOAD)))
     seconds, cpu, peak = medians(results.pop(OURS))
     others = {name: medians(runs) for name, runs in results.items()}
 
@@ -46,10 +42,9 @@ def start(session: Session) -> Iterator[Figure]:
         note = ", ".join(f"{peer} {number(cost)}" for cost, peer in ranked[1:])
         return Figure(name, value, unit, best, at_most=bound, note=note)
 
-    yield Figure("Start to ready", seconds, "s", download, at_most=1.3)
+    yield against_best("Start to ready", seconds, "s", 0, 0.55)
     yield against_best("CPU to ready", cpu, "s", 1, 0.6)
     if others:
-        yield against_best("Start to ready", seconds, "s", 0, 0.55)
         yield against_best("Peak memory", peak, "MiB", 2, None)
 
 
@@ -71,7 +66,7 @@ def memory(session: Session) -> Iterator[Figure]:
 
     ready, asked, every_way = medians(peaks() for _ in range(session.runs))
     yield Figure("Peak memory when ready", ready, "MiB")
-    yield Figure("Peak memory, every pod asked for", asked, "MiB", at_most=125)
+    yield Figure("Peak memory, every pod asked for", asked, "MiB", at_most=115)
     yield Figure("Peak memory, by address, name and container, full and brief", every_way, "MiB")
 
 

@@ -1,8 +1,8 @@
 """The owner graph: every object but the pods, who depends on each, and which kinds are readable."""
 
-from itertools import islice
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 from math import inf
 
 from resolver.core.kinds import Access, KindStatus, OwnerSource
