@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
 run: .venv/installed
 	@echo 'In another terminal: $(BIN)/resolver lookup 10.8.0.11 10.8.0.21 10.8.0.31 192.0.2.1:9100'
-	@$(BIN)/resolver serve --demo --http-listen 127.0.0.1:8080
+	@$(BIN)/resolver serve --demo --http-listen 127.0.0.1:9480
 
 test: .venv/dev-installed
 	$(PYTEST) $(ARGS)

@@ -31,7 +31,7 @@ EXAMPLES = [
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES, ids=[each[0][:16] for each in EXAMPLES])
 def test_the_commands_in_the_readme_print_what_it_shows(demo, command, shown):
-    command = command.replace("127.0.0.1:8080", demo.http_address)
+    command = command.replace("127.0.0.1:9480", demo.http_address)
     program, *arguments = shlex.split(command.replace(DEFAULT_ADDRESS, demo.address))
     if program == "resolver":
         printed = run_cli(*arguments, env={"RESOLVER_SERVER": demo.address}).stdout

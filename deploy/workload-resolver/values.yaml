@@ -45,7 +45,7 @@ serviceAccount:
   annotations: {}
 
 http:
-  # Serve lookups in HTTP and JSON on 8080, with the TLS and the NetworkPolicy peers of gRPC.
+  # Serve lookups in HTTP and JSON on 9480, with the TLS and the NetworkPolicy peers of gRPC.
   enabled: false
 
 otlp:

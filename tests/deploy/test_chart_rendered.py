@@ -78,10 +78,10 @@ def test_http_has_the_guards_of_grpc():
     peers = [{"podSelector": {"matchLabels": {"app": "agent"}}}]
     objects = render(http={"enabled": True}, networkPolicy={"adminFrom": [], "grpcFrom": peers})
     rules = objects["NetworkPolicy"][0]["spec"]["ingress"]
-    assert {rule["ports"][0]["port"]: rule["from"] for rule in rules} == {50051: peers, 8080: peers}
-    assert [each["port"] for each in objects["Service"][0]["spec"]["ports"]] == [50051, 8080]
+    assert {rule["ports"][0]["port"]: rule["from"] for rule in rules} == {50051: peers, 9480: peers}
+    assert [each["port"] for each in objects["Service"][0]["spec"]["ports"]] == [50051, 9480]
     (option,) = [each for each in container_of(objects)["args"] if each.startswith("--http-listen")]
-    assert option.endswith(":8080")
+    assert option.endswith(":9480")
 
 
 @pytest.mark.parametrize(

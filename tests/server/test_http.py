@@ -164,6 +164,19 @@ def test_calls_share_the_limit_and_the_metrics_of_grpc():
         assert "Traceback" not in server.log
 
 
+def test_an_old_connection_is_closed_so_that_callers_find_new_replicas():
+    with Server("--demo", "--max-connection-age", "200ms", http=True) as server:
+        connection = HTTPConnection(server.http_address, timeout=20)
+
+        def is_closed_after_an_answer():
+            connection.request("GET", f"/v1/resolve?key={POD}")
+            response = connection.getresponse()
+            assert b"checkout" in response.read()
+            return response.will_close
+
+        eventually(is_closed_after_an_answer)
+
+
 def test_stalled_bodies_and_unread_replies_give_way_to_others():
     body = json.dumps({"keys": [POD] * 2000}).encode()
     with Server("--demo", http=True) as server, contextlib.ExitStack() as stack:

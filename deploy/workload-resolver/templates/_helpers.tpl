@@ -40,7 +40,7 @@ metadata:
 grpc: 50051
 admin: 9464
 {{- if .Values.http.enabled }}
-http: 8080
+http: 9480
 {{- end }}
 {{- if .Values.otlp.upstream }}
 otlp-grpc: 4317

@@ -15,12 +15,13 @@ from resolver.protocols.native.lookups import seconds_of
 from resolver.protocols.requests import SERVICE_PATH, parse_request, require_cluster
 from resolver.runtime.listing import Filter, Listing, Row
 from resolver.v1 import resolver_pb2 as pb
-from resolver.wire.encoding import delimited
+from resolver.wire.encoding import tag, varint
 from resolver.wire.status import Code
 
 _MESSAGE_BYTES = 128 << 10
 _HEARTBEAT_AFTER = 1.0
-_ROW = pb.ListResponse.Row
+_ROWS_TAG = tag(pb.ListResponse.ROWS_FIELD_NUMBER)
+_ADDRESS_TAG = tag(pb.ListResponse.Row.ADDRESS_FIELD_NUMBER)
 
 
 def methods(backend: Backend) -> list[Method]:
@@ -84,14 +85,10 @@ def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
     for address, since, until, answer in page:
         # The encoder writes field 1, which is also the answer's number in a row.
         _, head, tail = encoder.encode(answer)
-        row = (
-            head,
-            tail,
-            delimited(_ROW.ADDRESS_FIELD_NUMBER, address.encode()),
-            _time_field(_ROW.SINCE_FIELD_NUMBER, since),
-            _time_field(_ROW.UNTIL_FIELD_NUMBER, until),
-        )
-        message += delimited(pb.ListResponse.ROWS_FIELD_NUMBER, b"".join(row))
+        text = address.encode()
+        times = _time_fields(since, until)
+        row = b"".join((head, tail, _ADDRESS_TAG, varint(len(text)), text, times))
+        message += _ROWS_TAG + varint(len(row)) + row
         if len(message) > _MESSAGE_BYTES:
             yield bytes(message)
             message.clear()
@@ -100,9 +97,8 @@ def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
 
 
 @lru_cache(maxsize=1024)
-def _time_field(number: int, seconds: float) -> bytes:
-    time = _timestamp(seconds)
-    return b"" if time is None else delimited(number, time.SerializeToString())
+def _time_fields(since: float, until: float) -> bytes:
+    return pb.ListResponse.Row(since=_timestamp(since), until=_timestamp(until)).SerializeToString()
 
 
 def _timestamp(seconds: float) -> Timestamp | None:

@@ -20,6 +20,7 @@ from resolver.v1 import resolver_pb2 as pb
 
 _MAX_HASHED_BYTES = 256 << 10
 _MAX_NAMED_GAPS = 50
+_ROWS_PER_CHECK = 20
 
 
 class Lists:
@@ -81,8 +82,12 @@ class Lists:
         self, replies: AsyncIterator[bytes], row_format: RowFormat
     ) -> AsyncIterator[bytes]:
         async for reply in replies:
-            await self._pacer.pause()
-            yield row_format.encode(pb.ListResponse.FromString(reply).rows[:])
+            rows, pieces = pb.ListResponse.FromString(reply).rows[:], []
+            for start in range(0, len(rows), _ROWS_PER_CHECK):
+                if self._pacer.is_due():
+                    await self._pacer.pause()
+                pieces.append(row_format.encode(rows[start : start + _ROWS_PER_CHECK]))
+            yield b"".join(pieces)
 
 
 def _parse(request: web.BaseRequest) -> tuple[pb.ListRequest, RowFormat]:
