@@ -38,8 +38,9 @@ class _SpanBatch(Struct, gc=False):
     scopeSpans: list[_SpanScope] | None = None
     scope_spans: list[_SpanScope] | None = None
 
-    def times(self) -> list[float]:
-        scopes = _both(self.scopeSpans, self.scope_spans)
+    @staticmethod
+    def times(batches: "list[_SpanBatch]") -> list[float]:
+        scopes = [scope for each in batches for scope in _both(each.scopeSpans, each.scope_spans)]
         spans = [span for scope in scopes for span in scope.spans or ()]
         starts = [span.startTimeUnixNano or span.start_time_unix_nano or 0 for span in spans]
         return starts + [span.endTimeUnixNano or span.end_time_unix_nano or 0 for span in spans]
@@ -72,10 +73,12 @@ class _MetricBatch(Struct, gc=False):
     scopeMetrics: list[_MetricScope] | None = None
     scope_metrics: list[_MetricScope] | None = None
 
-    def times(self) -> list[float]:
+    @staticmethod
+    def times(batches: "list[_MetricBatch]") -> list[float]:
         return [
             point.timeUnixNano or point.time_unix_nano or 0
-            for scope in _both(self.scopeMetrics, self.scope_metrics)
+            for batch in batches
+            for scope in _both(batch.scopeMetrics, batch.scope_metrics)
             for metric in scope.metrics or ()
             for data in filter(None, astuple(metric))
             for point in _both(data.dataPoints, data.data_points)
@@ -98,14 +101,16 @@ class _LogBatch(Struct, gc=False):
     scopeLogs: list[_LogScope] | None = None
     scope_logs: list[_LogScope] | None = None
 
-    def times(self) -> list[float]:
+    @staticmethod
+    def times(batches: "list[_LogBatch]") -> list[float]:
         return [
             log.timeUnixNano
             or log.time_unix_nano
             or log.observedTimeUnixNano
             or log.observed_time_unix_nano
             or 0
-            for scope in _both(self.scopeLogs, self.scope_logs)
+            for batch in batches
+            for scope in _both(batch.scopeLogs, batch.scope_logs)
             for log in _both(scope.logRecords, scope.log_records)
         ]
 
@@ -129,9 +134,7 @@ def read_whole_range(signal: Signal, request: bytes, arrival: float) -> TimeRang
         (batches,) = decode(_WHOLE_DECODERS[signal.name], request, "the request").values()
     except ExportError:
         return ANY_TIME
-    times: list[float] = []
-    for batch in batches:
-        times += batch.times()
+    times = _BATCHES[signal.name].times(batches)
     return covering([range_of(times, arrival), (arrival, arrival)])
 
 
@@ -148,7 +151,8 @@ async def read_range(
             for text in (batch,) if isinstance(batch, Raw) else _fragments(batch):
                 await pacer.pause()
                 known = len(times)
-                times += _times_in(decode(decoder, text, "a batch"))
+                if decoded := decode(decoder, text, "a batch"):
+                    times += decoded.times([decoded])
                 has_records |= len(times) > known
                 if len(times) > _MAX_KEPT_TIMES:
                     ranges.append(range_of(times, arrival))
@@ -160,10 +164,6 @@ async def read_range(
     if times or not ranges:
         ranges.append(range_of(times, arrival))
     return covering(ranges)
-
-
-def _times_in(batch: _SpanBatch | _MetricBatch | _LogBatch | None) -> list[float]:
-    return batch.times() if batch else []
 
 
 def _fragments(value: Outline, key: str = "") -> Iterator[bytes]:
