@@ -123,6 +123,13 @@ def grpc_exports(
     return Callers(port, call, count, connections=min(count, 100))
 
 
+def idle_grpc_senders(port: int, count: int, ip: str, size: int) -> Callers:
+    """Each connection makes one export and then stays open."""
+    return Callers(
+        port, Call(EXPORT, frames.message(long_name(ip, size))), count, connections=count
+    )
+
+
 def stalled_grpc_exports(port: int, count: int, ip: str, size: int) -> Callers:
     """Each call sends all but the last byte of its request."""
     call = Call(EXPORT, frames.message(long_name(ip, size))[:-1], ends=False)

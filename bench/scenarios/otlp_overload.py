@@ -25,6 +25,8 @@ from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed import otlp_overload as loads
 from testbed.engines import ENGINES
 from testbed.otlp_overload import KIB, MIB
+from testbed.overload import large_requests
+from testbed.raw_grpc import Callers
 from testbed.waiting import free_port
 
 _IP = layout.Pod(0).ip
@@ -55,6 +57,8 @@ def _table() -> dict[str, _Overload]:
         "stalled gRPC exports of 16 MiB": ("grpc", loads.stalled_grpc_exports, 50, 16 * MIB),
         "gRPC exports of 1 kB": ("grpc", loads.grpc_exports, 4000, 1000),
         "gRPC exports of 1 MiB": ("grpc", loads.grpc_exports, 4000, MIB),
+        "queued gRPC exports of 1 MiB": ("grpc", loads.grpc_exports, 16_000, MIB),
+        "gRPC connections that export once": ("grpc", loads.idle_grpc_senders, 4000, 100_000),
         "gRPC exports of 19 MiB": ("grpc", loads.grpc_exports, 100, 19 * MIB),
         "gzip gRPC exports of 19 MiB": ("grpc", loads.compressed_grpc_exports, 1000, 19 * MIB),
         "stalled HTTP exports of 19 MiB": ("http", loads.stalled_http_exports, 4, 19 * MIB),
@@ -78,7 +82,14 @@ def _table() -> dict[str, _Overload]:
         [to_compress], "grpc", ("--otlp-upstream-gzip",)
     )
     table["costly bodies of every kind, and stalled exports"] = _Overload(mixed)
+    table["large lookups and large exports"] = _Overload(
+        [_Senders("lookups", _large_lookups, 4000, 0), _Senders(*single["gRPC exports of 19 MiB"])]
+    )
     return table
+
+
+def _large_lookups(port: int, count: int, _ip: str, _size: int) -> Callers:
+    return large_requests(port, count, connections=max(1, count // 10))
 
 
 def otlp_overload(session: Session) -> Iterator[Figure]:
@@ -91,6 +102,7 @@ def otlp_overload(session: Session) -> Iterator[Figure]:
                 options = _options(overload, ports, upstream.receive())
                 with replay.resolver("--engine", engine, *options) as server:
                     once(server.port, lookups.batch(session.keys))
+                    ports["lookups"] = server.port
                     yield from _measure(session, f"{name}, {engine}", server, overload, ports)
 
 

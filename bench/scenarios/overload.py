@@ -84,6 +84,7 @@ def _lookup_listener(session: Session, replay: Replay) -> Iterator[Figure]:
         "unread Watch streams": (1000, partial(loads.unread_subscriptions, method="Watch")),
         "unread audits": (1000, partial(loads.unread_subscriptions, method="Audit")),
         "requests of 4 MiB at once": (4000, partial(loads.large_requests, connections=many)),
+        "queued requests of 4 MiB": (16_000, partial(loads.large_requests, connections=100)),
         "slow requests of 4 MiB": (
             2000,
             partial(loads.large_requests, connections=4, bytes_per_second=100_000),

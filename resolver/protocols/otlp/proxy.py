@@ -18,7 +18,7 @@ from resolver.protocols.otlp.wait_budget import WaitBudget
 
 Headers = Sequence[tuple[str, str]]
 
-CALL_BYTES = 16 * 1024
+CALL_BYTES = 32 * 1024
 """What an open call costs beyond its bytes, so that tiny requests are bounded too."""
 
 _OUTCOMES = (

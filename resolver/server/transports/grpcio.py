@@ -31,7 +31,7 @@ STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 _NEVER = 2**31 - 1
 _UNREAD_BYTES_PER_CALL = 16 * 1024
 _READ_BUFFER_BYTES = 8 * 1024
-_MIN_QUEUE_LIMIT = 16_384
+_MIN_QUEUE_LIMIT = 5120
 
 _aborts: set[asyncio.Task[None]] = set()
 """The event loop keeps only weak references to its tasks."""
@@ -40,7 +40,8 @@ _aborts: set[asyncio.Task[None]] = set()
 def shared_settings(options: ServerOptions) -> list[tuple[str, int]]:
     """Returns the settings that every gRPC listener has."""
     age = int(options.max_connection_age * 1000) or _NEVER
-    queue_limit = min(max(_MIN_QUEUE_LIMIT, 2 * options.max_concurrent_calls), _NEVER)
+    # Each queued call holds a window of its request, so the queue is not much longer than needed.
+    queue_limit = min(max(_MIN_QUEUE_LIMIT, options.max_concurrent_calls * 5 // 4), _NEVER)
     return [
         # Past these, gRPC cancels the calls that wait for us to take them, and we never see those.
         ("grpc.server.max_pending_requests", queue_limit),
