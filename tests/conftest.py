@@ -17,13 +17,24 @@ from testbed.trace_receiver import receiving_traces
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
-settings.load_profile("seeded")
+settings.register_profile("fast", settings.get_profile("seeded"), max_examples=20)
 
 _MAX_WORKERS = 8
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fast", action="store_true", help="skip every test that starts a program")
+    help = "skip the tests that start a program or are marked slow, and try fewer examples"
+    parser.addoption("--fast", action="store_true", help=help)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds, or starts a program from a thread")
+    settings.load_profile("fast" if config.getoption("fast") else "seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("fast") and item.get_closest_marker("slow"):
+        pytest.skip("it is slow")
 
 
 def pytest_xdist_auto_num_workers(config):
@@ -38,7 +49,7 @@ def pytest_collection_finish(session):
 
 
 def _skip_at_first_program(event, _):
-    """Every real server is a child process, so no test needs a mark to say that it uses one."""
+    """Every real server is a child process, so a test needs no mark to say that it uses one."""
     if event == "subprocess.Popen" and threading.current_thread() is threading.main_thread():
         pytest.skip("it starts a program")
 

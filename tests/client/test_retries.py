@@ -45,6 +45,7 @@ def refuse(context, code, reason, text):
 
 
 @pytest.mark.parametrize(("scheme", "calls"), [("", 1), ("dns:///", 2)])
+@pytest.mark.slow
 def test_a_new_client_waits_for_a_server_that_needs_over_a_third_of_the_timeout(scheme, calls):
     with (
         serving(lambda *_: time.sleep(1.7)) as server,

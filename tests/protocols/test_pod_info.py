@@ -4,7 +4,7 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -15,6 +15,7 @@ from testbed.child import Child
 from testbed.server import Server
 from testbed.stores import ScriptedStore, backend_of, resolver_over
 from testbed.waiting import eventually, free_port
+from tests.examples import examples
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/workload-rules.yaml"
 ODD_NAME = 'a"b\\n\nc'
@@ -78,7 +79,7 @@ def test_clusters_are_told_apart_and_a_scrape_comes_in_pieces():
     assert max(piece.count(b"\n") for piece in pieces(*stores)) <= 200
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(st.text('a"\\\n{}, =é#n', min_size=1))
 def test_any_name_stays_one_label_value(name):
     owner = o.obj("Widget", name)

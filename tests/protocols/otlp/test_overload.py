@@ -151,6 +151,7 @@ def test_unfinished_headers_give_way(server):
 
 @pytest.mark.parametrize("takes_json", [True, False])
 @pytest.mark.parametrize("body", [*loads.COSTLY_BODIES[:4], loads.empty_spans])
+@pytest.mark.slow
 def test_a_costly_body_takes_a_few_times_its_size_and_many_steps(body, takes_json, monkeypatch):
     monkeypatch.setattr(pacing, "_STEP", 0)
     raw, rounds = body(IP, 900 * KIB), 0

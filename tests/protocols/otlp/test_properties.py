@@ -7,13 +7,14 @@ from functools import cache
 
 import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.protocols.otlp.status import ExportError
 from resolver.wire.encoding import delimited
 from testbed import objects as o
 from testbed.stores import resolver_of
+from tests.examples import examples
 from tests.protocols.otlp.inline import Inline
 from tests.protocols.otlp.messages import REQUESTS, any_value, attributes, batches, to_json, traces
 
@@ -64,7 +65,7 @@ def messages(descriptor, depth=7):
 
 @pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("signal", REQUESTS)
-@settings(max_examples=50)
+@examples(50)
 @given(data=st.data())
 def test_all_but_the_added_attributes_is_unchanged(signal, data):
     request = REQUESTS[signal](**data.draw(messages(REQUESTS[signal].DESCRIPTOR)))
@@ -93,7 +94,7 @@ def test_all_but_the_added_attributes_is_unchanged(signal, data):
 
 @pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("name", PROXIES)
-@settings(max_examples=300)
+@examples(300)
 @given(position=st.integers(0, 300), length=st.integers(0, 9), junk=st.binary(max_size=4))
 def test_damaged_bytes_pass_or_are_refused_as_malformed(name, position, length, junk):
     proxy, request = PROXIES[name], traces(BY_IP | {"service.name": ""})
@@ -117,7 +118,7 @@ DOCUMENTS = st.recursive(
 
 @pytest.mark.usefixtures("any_part_size")
 @pytest.mark.parametrize("name", ["json", "json to protobuf"])
-@settings(max_examples=150)
+@examples(150)
 @given(document=DOCUMENTS, depth=st.integers(0, 4))
 def test_json_of_any_shape_passes_or_is_refused_as_malformed(name, document, depth):
     layers = [

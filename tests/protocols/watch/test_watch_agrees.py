@@ -5,7 +5,7 @@ import json
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.protocols.watch import change_log, snapshot
@@ -14,6 +14,7 @@ from resolver.v1 import resolver_pb2 as pb
 from testbed import objects as o
 from testbed.clock import Clock
 from testbed.stores import ScriptedStore, as_message, backend_of, resolver_over
+from tests.examples import examples
 from tests.protocols.watch.subscriber import Subscriber, rounds, settle
 
 ADDRESSES = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "fd00::1", "192.0.2.1", "192.0.2.2"]
@@ -167,7 +168,7 @@ def check(resolver, subscriber):
 
 @pytest.mark.usefixtures("no_gathering")
 @pytest.mark.parametrize("clusters", [["east"], ["east", "west"]], ids=["one", "two"])
-@settings(max_examples=60)
+@examples(60)
 @given(seed=st.integers(0, 2**32))
 def test_the_map_agrees_with_resolve(clusters, seed):
     async def scenario():

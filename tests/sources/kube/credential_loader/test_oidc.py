@@ -171,6 +171,7 @@ def test_a_read_only_file_keeps_its_refresh_token_unspent(write, provider, monke
     assert provider.renewals == 0
 
 
+@pytest.mark.slow
 def test_kubectl_s_lock_is_respected(write, provider, tmp_path):
     path, lock = write(), tmp_path / "config.lock"
     lock.touch()
@@ -196,6 +197,7 @@ def test_a_refusal_is_named_without_the_token(write):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_clusters_that_share_a_user_renew_once(write, provider):
     path = write()
     everyone = [Credentials(str(path)) for _ in range(3)]
@@ -204,6 +206,7 @@ def test_clusters_that_share_a_user_renew_once(write, provider):
     assert provider.renewals == 1
 
 
+@pytest.mark.slow
 def test_stopping_in_mid_renewal_still_saves_the_new_token(write, provider):
     path = write()
     provider.may_reply.clear()

@@ -38,6 +38,7 @@ def running(tmp_path):
     return [each.info["cmdline"] for each in found if str(tmp_path) in str(each.info["cmdline"])]
 
 
+@pytest.mark.slow
 def test_hung_plugins_neither_fill_memory_nor_keep_other_clusters_waiting(start, tmp_path):
     (tmp_path / "hang").write_text("trap '' TERM; sleep 3600; exit 1")
     plugin = {"apiVersion": "v1", "command": "sh", "args": [str(tmp_path / "hang")]}
