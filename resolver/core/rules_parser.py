@@ -26,6 +26,8 @@ def build_rules(documents: Iterable[object]) -> Rules:
     others = ("namesFromLabels", "namesFromGenerateName", "expose", "telemetry", "without")
     for document in documents:
         top = _mapping(document, "", (*lists, *others))
+        if "namesFromLabels" in _mapping(top.get("without"), "without"):
+            raise InputError("to turn a kind's labels off, write namesFromLabels: {KIND: []}")
         for key, unwanted in _mapping(top.get("without"), "without", tuple(lists)).items():
             lists[key] = _without(lists[key], key, _strings(unwanted, f"without.{key}"))
         for key, values in lists.items():
@@ -89,7 +91,9 @@ def _name_label(value: object, path: str) -> NameLabel:
     if not isinstance(value, dict):
         return NameLabel(_string(value, path))
     fields = _mapping(value, path, ("label", "with"))
-    return NameLabel(_string(fields.get("label"), path), _optional(fields, "with", path))
+    if not (label := _optional(fields, "label", path)):
+        raise InputError(f"each of {path} needs a label")
+    return NameLabel(label, _optional(fields, "with", path))
 
 
 def _address_rule(value: object, path: str) -> AddressRule:
@@ -164,7 +168,10 @@ def _kind(value: object, path: str) -> Kind:
 
 
 def _domain(value: object, path: str) -> str:
-    return _string(value, path).strip(".").lower()
+    domain = _string(value, path).strip(".").lower()
+    if not domain or domain.startswith(("svc.", "pod.")):
+        raise InputError(f"{path}: write {value!r} as what follows .svc, such as cluster.local")
+    return domain
 
 
 _LIST_READERS: dict[str, Callable[[object, str], object]] = {
