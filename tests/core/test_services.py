@@ -113,3 +113,13 @@ def test_an_annotated_owner_is_never_taken_for_one_of_the_cluster():
         [real, pod("a", annotations={"vcluster.loft.sh/owner-references": owners})]
     )
     assert resolver.with_owner(resolver.resolve("shop/a"), "StatefulSet").owner.name == "db"
+
+
+def test_selectors_may_name_any_number_of_label_keys():
+    keys = [f"key-{number}" for number in range(40)]
+    services = [selecting(key, f"10.96.1.{n}", **{key: "x"}) for n, key in enumerate(keys)]
+    cluster = Behind([*(pod(key, labels={key: "x"}) for key in keys), *services])
+    cluster.put(pod("key-0"), pod("key-39"), selecting(**{"key-0": "x"}))
+    cluster.put(pod("late", labels={"key-0": "x"}))
+    behind = [cluster.name(f"{name}.shop.svc") for name in ("web", *keys)]
+    assert behind == ["late", "late", *keys[1:-1], None]

@@ -195,7 +195,7 @@ class PodWriter:
             family.until = max(family.until, entry.times.stopped.by)
         else:
             family.running += 1
-        if earlier or family.running <= 1 or family.lineage is None:
+        if self._tables.status.ready and (earlier or family.running <= 1 or family.lineage is None):
             self._tables.announce_services(family)
 
     def _stop_counting(self, family: Family, until: float) -> None:

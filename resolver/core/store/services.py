@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
+from resolver.core.index import Index
 from resolver.core.records import Pairs, Resource
 from resolver.core.selected import Selected
 from resolver.core.store.entries import Family
 
 T = TypeVar("T")
+
+# Selectors can name any number of keys, and each index costs memory for every family.
+_MAX_INDEXED_KEYS = 16
 
 _Label = tuple[str, str, str]
 """A namespace, and a label's key and value."""
@@ -43,6 +47,37 @@ class Past(Generic[T]):
             del self._values[namespace]
 
 
+class _Families:
+    """One namespace's families, indexed by the labels that its selectors have asked for."""
+
+    def __init__(self) -> None:
+        self.members: set[Family] = set()
+        self._by_key: dict[str, Index[Family]] = {}
+
+    def add(self, family: Family) -> None:
+        self.members.add(family)
+        for key, index in self._by_key.items():
+            index.add(_values(family, key), family)
+
+    def remove(self, family: Family) -> None:
+        self.members.remove(family)
+        for key, index in self._by_key.items():
+            index.remove(_values(family, key), family)
+
+    def with_label(self, key: str, value: str) -> Sequence[Family]:
+        if key not in self._by_key:
+            if len(self._by_key) == _MAX_INDEXED_KEYS:
+                del self._by_key[next(iter(self._by_key))]
+            index = self._by_key[key] = Index[Family]()
+            for family in self.members:
+                index.add(_values(family, key), family)
+        return self._by_key[key].get(value)
+
+
+def _values(family: Family, key: str) -> list[str]:
+    return [value for each, value in family.template.labels if each == key]
+
+
 class Selections:
     """Keeps each family's Services and each Service's families.
 
@@ -50,7 +85,7 @@ class Selections:
     """
 
     def __init__(self) -> None:
-        self._families: dict[str, set[Family]] = {}
+        self._families: dict[str, _Families] = {}
         self._services: dict[str, dict[_Label, dict[str, Resource]]] = {}
         """By namespace, then by one label of the selector, then by UID."""
         self._selected: dict[str, tuple[Resource, set[Family]]] = {}
@@ -68,8 +103,11 @@ class Selections:
         """For a Service as it is, or as it once was."""
         if (current := self._selected.get(service.uid)) and current[0] is service:
             return current[1]
-        families = self._families.get(service.namespace, ())
-        return [each for each in families if selects(service.selector, each.template.labels)]
+        if not service.selector or (families := self._families.get(service.namespace)) is None:
+            return ()
+        _, key, value = _label_of(service)
+        labelled = families.with_label(key, value)
+        return [each for each in labelled if selects(service.selector, each.template.labels)]
 
     def has_services_in(self, namespace: str) -> bool:
         return namespace in self._services or bool(self.past_services.get(namespace))
@@ -87,7 +125,9 @@ class Selections:
 
     def add_family(self, family: Family) -> None:
         namespace, labels = family.template.namespace, family.template.labels
-        self._families.setdefault(namespace, set()).add(family)
+        if namespace not in self._families:
+            self._families[namespace] = _Families()
+        self._families[namespace].add(family)
         if by_label := self._services.get(namespace):
             for key, value in labels:
                 for service in by_label.get((namespace, key, value), {}).values():
@@ -97,7 +137,7 @@ class Selections:
     def remove_family(self, family: Family) -> None:
         namespace = family.template.namespace
         self._families[namespace].remove(family)
-        if not self._families[namespace]:
+        if not self._families[namespace].members:
             del self._families[namespace]
         for service in family.services:
             self._selected[service.uid][1].remove(family)

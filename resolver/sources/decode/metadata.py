@@ -63,7 +63,7 @@ def managed_writes(meta: wire.Dated.Meta) -> list[int]:
 
 
 def text_of(raw: bytes) -> str:
-    return raw.decode(errors="replace")
+    return raw.decode("utf-8", "replace")
 
 
 @lru_cache(8192)

@@ -162,7 +162,7 @@ def _dns_name(spec: wire.Pod.Spec, namespace: str) -> str:
 def _pod_addresses(status: wire.Pod.PodStatus) -> tuple[str, ...]:
     first, listed = status.pod_ip, status.pod_ips[:]
     if len(listed) == 1 and listed[0].ip == first:
-        address = parse_address(first.decode(errors="replace"))
+        address = parse_address(first.decode("utf-8", "replace"))
         return (address,) if address and address not in UNSPECIFIED else ()
     return addresses_in(map(text_of, [first, *map(_ip_of, listed)]))
 
@@ -214,7 +214,7 @@ def _containers(
 
 
 def _bare_id(container_id: bytes) -> str:
-    bare = container_id.rpartition(b"://")[2].lower().decode(errors="replace")
+    bare = container_id.rpartition(b"://")[2].lower().decode("utf-8", "replace")
     return bare if is_opaque_id(bare) else ""
 
 
