@@ -91,7 +91,7 @@ class Call(Slot):
         connection: Connection,
         interrupt: Interrupt,
     ) -> None:
-        super().__init__(dispatcher.limits, connection)
+        Slot.__init__(self, dispatcher.limits, connection)
         self._pacer = dispatcher.pacer
         self._route = route
         self._interrupt = interrupt

@@ -6,18 +6,20 @@ import zlib
 from collections.abc import AsyncGenerator, Awaitable
 from functools import partial
 
-from ngh2 import NGH2Error, RequestReceived
+from ngh2 import RequestReceived
 
 from resolver.protocols.handlers import MAX_MESSAGE_BYTES, Exchange, RefusalError, Unary
 from resolver.protocols.otlp.byte_budget import ByteBudget
 from resolver.server.dispatcher import Dispatcher, Route
 from resolver.server.limits import MAX_ARRIVING_BYTES, SMALL_REPLY
 from resolver.server.transports.nghttp2.connection import Connection
+from resolver.server.transports.nghttp2.headers import OK
 from resolver.server.transports.nghttp2.listener import OpenStream, Service
 from resolver.server.transports.nghttp2.stream import Stream
 from resolver.wire.status import Code
 
 _STREAM_WINDOW = 32 * 1024
+_HUGE_REQUEST = 256 * 1024
 _ZLIB_FORMATS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
@@ -34,7 +36,7 @@ def lookup_service(dispatcher: Dispatcher) -> Service:
 
 
 class _DispatchedCall(Stream):
-    _has_turn = False
+    __slots__ = ("_call", "_has_turn", "_unsent_bytes")
 
     def __init__(
         self,
@@ -44,15 +46,17 @@ class _DispatchedCall(Stream):
         request: RequestReceived,
     ) -> None:
         Stream.__init__(self, connection, request)
+        self._has_turn = False
+        self._unsent_bytes = 0
         self._call = dispatcher.open(route, connection.caller, self.send_refusal)
 
-    def may_handle_large(self) -> bool:
+    def may_handle(self, size: int, encoding: str) -> bool:
         """Large requests take turns, so that a flood of them does not hold up small ones."""
         if self._has_turn or not self.connection.listener.pacer.is_due():
             self._has_turn = False
             return True
         self.is_reading = False
-        self.task = asyncio.create_task(self._await_turn())
+        self.task = asyncio.create_task(self._await_turn(bool(encoding) or size > _HUGE_REQUEST))
         return False
 
     def end_requests(self) -> None:
@@ -67,13 +71,19 @@ class _DispatchedCall(Stream):
         # The call refers back to this stream, and that cycle would outlive both.
         del self._call
 
-    async def _await_turn(self) -> None:
-        await self.connection.listener.pacer.next_round()
+    async def _await_turn(self, may_be_huge: bool) -> None:
+        """The pacer's queue holds one request of each connection, and one that may be huge."""
+        listener = self.connection.listener
+        huge_requests = listener.huge_requests if may_be_huge else contextlib.nullcontext()
+        async with self.connection.large_requests, huge_requests:
+            await listener.pacer.next_round()
         self.task, self._has_turn = None, True
         self.resume()
 
 
 class _UnaryCall(_DispatchedCall):
+    __slots__ = ()
+
     def handle(self, message: bytes, encoding: str) -> None:
         self.takes_more = False
         try:
@@ -82,21 +92,19 @@ class _UnaryCall(_DispatchedCall):
             self.refuse(refusal)
             return
         if isinstance(reply, bytes):
-            self.send(reply)
-            self.finish()
+            self.send(reply, True)
         elif reply is not None:
             self.task = asyncio.create_task(self._reply_later(reply))
 
     async def _reply_later(self, reply: Awaitable[bytes]) -> None:
         try:
-            self.send(await reply)
-            self.finish()
+            self.send(await reply, True)
         except RefusalError as refusal:
             self.send_refusal(refusal)
 
 
 class _ExchangeCall(_DispatchedCall):
-    _unsent_bytes = 0
+    __slots__ = ()
 
     def handle(self, message: bytes, encoding: str) -> None:
         try:
@@ -111,7 +119,7 @@ class _ExchangeCall(_DispatchedCall):
             self.task = asyncio.create_task(self._reply_later(reply))
 
     def end_requests(self) -> None:
-        self.finish()
+        self.finish(OK)
 
     def on_sent(self) -> None:
         if self.is_finished:
@@ -129,8 +137,7 @@ class _ExchangeCall(_DispatchedCall):
         connection.sending[self] = None
         self._unsent_bytes += len(reply) + 5
         if self._unsent_bytes > SMALL_REPLY:
-            with contextlib.suppress(NGH2Error):
-                connection.send_early()
+            connection.send_early()
             if self.has_left() and not connection.is_blocked:
                 self._unsent_bytes = 0
             else:
@@ -149,6 +156,8 @@ class _ExchangeCall(_DispatchedCall):
 
 
 class _SubscriptionCall(_DispatchedCall):
+    __slots__ = ("_sent",)
+
     def handle(self, message: bytes, encoding: str) -> None:
         self.takes_more = False
         try:
@@ -172,7 +181,7 @@ class _SubscriptionCall(_DispatchedCall):
                     self.connection.sending[self] = None
                     self._sent.clear()
                     await self._sent.wait()
-            self.finish()
+            self.finish(OK)
         except RefusalError as refusal:
             self.send_refusal(refusal)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from resolver.protocols.handlers import RefusalError
 from resolver.server import limits
 from resolver.server.transports.nghttp2.headers import MAX_HEADER_BYTES
 from resolver.server.transports.nghttp2.link import Link
+from resolver.server.transports.nghttp2.response import Response
 from resolver.server.transports.nghttp2.stream import Stream
 from resolver.wire.status import Code
 
@@ -46,13 +48,15 @@ class Connection(Link):
         super().__init__(listener)
         self.http2 = ngh2.Connection(ngh2.Role.SERVER, _CONFIGURATION)
         self.caller = limits.Connection(self.abort)
-        self.sending: dict[Stream, None] = {}
+        self.sending: dict[Response, None] = {}
         """The streams that are to be told once all that they have sent has left."""
+        self.large_requests = asyncio.Lock()
         self.pings = 0
         self.will_flush = False
         self._loop = asyncio.get_running_loop()
         self._streams: dict[int, Stream] = {}
-        self._new_streams: list[Stream] = []
+        self._new_streams: dict[int, Stream] = {}
+        """Those that began in the current read, and are still open."""
         self._closed_streams: list[Stream] = []
         """They keep their place in the limits for as long as the link is blocked."""
         self._output = b""
@@ -95,10 +99,10 @@ class Connection(Link):
         except NGH2Error:
             self.abort()
         self.flush()
-        for stream in self._new_streams:
-            if not stream.is_closed:
+        if self._new_streams:
+            for stream in self._new_streams.values():
                 stream.stay_open()
-        self._new_streams.clear()
+            self._new_streams.clear()
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -123,16 +127,16 @@ class Connection(Link):
                 return
             while self._closed_streams:
                 self._closed_streams.pop().close()
-            for stream in [each for each in self.sending if each.has_left()]:
-                if stream in self.sending:
-                    del self.sending[stream]
-                    stream.on_sent()
+            if self.sending:
+                self._tell_senders()
         except NGH2Error:
             self.abort()
 
     def send_early(self) -> None:
         """Applies flow control before the read is done, so that `has_left` is up to date."""
-        self._output += self.http2.data_to_send()
+        with contextlib.suppress(NGH2Error):
+            self._output += self.http2.data_to_send()
+        self.flush_soon()
         if len(self._output) > _WRITE_SIZE:
             output, self._output = self._output, b""
             self.write(output)
@@ -153,6 +157,12 @@ class Connection(Link):
         self._set_timer("drain", patience, self._take_no_more_calls)
         self.flush_soon()
 
+    def _tell_senders(self) -> None:
+        for stream in [each for each in self.sending if each.has_left()]:
+            if stream in self.sending:
+                del self.sending[stream]
+                stream.on_sent()
+
     def _handle_events(self) -> None:
         streams = self._streams
         event: Any
@@ -168,6 +178,7 @@ class Connection(Link):
             elif kind is not StreamClosed:
                 self._handle_rare_event(event)
             elif stream := streams.pop(event.stream_id, None):
+                self._new_streams.pop(stream.id, None)
                 if self.is_blocked and stream.is_finished:
                     self._closed_streams.append(stream)
                 else:
@@ -188,8 +199,7 @@ class Connection(Link):
             stream.send_refusal(refusal)
         else:
             stream.read_headers(fields)
-        self._streams[stream.id] = stream
-        self._new_streams.append(stream)
+        self._streams[stream.id] = self._new_streams[stream.id] = stream
         if request.end_stream:
             stream.receive(b"", True)
 
@@ -236,16 +246,17 @@ class Connection(Link):
         if self.is_open:
             self.write(self._output + self.http2.data_to_send())
             self.end_output()
-            self._set_timer("drain", _CLOSE_AFTER, self.transport.close)
+            self._set_timer("close", _CLOSE_AFTER, self.transport.close)
 
     def _close_streams(self) -> None:
         streams = [*self._streams.values(), *self._closed_streams]
         self._streams.clear()
+        self._new_streams.clear()
         self._closed_streams.clear()
         for stream in streams:
             stream.close()
 
-    def _set_timer(self, purpose: str, delay: float, callback: Any) -> None:
+    def _set_timer(self, purpose: str, delay: float, callback: Callable[[], None]) -> None:
         if purpose in self._timers:
             self._timers[purpose].cancel()
         self._timers[purpose] = self._loop.call_later(delay, callback)

@@ -76,7 +76,7 @@ class _Export(Stream):
 
     def stay_open(self) -> None:
         super().stay_open()
-        if self.takes_more and (self.is_reserved or self.reserve(0)):
+        if self.takes_more and (self._memory or self.reserve(0)):
             self._arrival_timer = asyncio.get_running_loop().call_later(
                 grpc_reader.ARRIVAL_TIMEOUT, self._time_out
             )
@@ -132,8 +132,7 @@ class _Export(Stream):
             log.exception("an export failed on an internal error")
             self.fail(Code.UNKNOWN, "an internal error; the server's log has the details", ())
         else:
-            self.send(reply)
-            self.finish()
+            self.send(reply, True)
 
     def _refuse(self, error: status.ExportError) -> None:
         self._proxy.count_refusal(error)

@@ -24,7 +24,7 @@ def seconds_in(timeout: bytes) -> float | None:
     return int(digits) * unit if unit and digits.isdigit() and len(digits) <= 10 else None
 
 
-def trailers(code: int, message: str, metadata: Metadata) -> list[Header]:
+def trailers_for(code: int, message: str, metadata: Metadata) -> tuple[Header, ...]:
     """Binary values are those given as bytes, and their names must end in `-bin`."""
     escaped = quote(message, safe=_UNESCAPED, errors="replace")
     # HTTP/2 allows no space at either end of a value.
@@ -33,4 +33,4 @@ def trailers(code: int, message: str, metadata: Metadata) -> list[Header]:
     for name, value in metadata:
         text = b64encode(value).rstrip(b"=") if isinstance(value, bytes) else value.encode()
         fields.append((name.encode(), text))
-    return fields
+    return tuple(fields)

@@ -54,6 +54,7 @@ class Listener:
         self.pacer = service.pacer
         self.certificates = certificates
         self.max_connection_age = options.max_connection_age
+        self.huge_requests = asyncio.Lock()
         self.silent: dict[Link, None] = {}
         """The connections that have not yet begun HTTP/2, oldest first."""
         self._max_connections = max_connections(options.max_concurrent_calls)

@@ -1,71 +1,62 @@
-"""What gRPC adds to an HTTP/2 stream: whole messages, a status and a deadline."""
+"""The receiving half of a gRPC call: its headers, and whole requests out of HTTP/2's frames."""
 
 import asyncio
 import contextlib
 import struct
-from time import monotonic
 from typing import TYPE_CHECKING
 
-from ngh2 import ErrorCode, NGH2Error, RequestReceived
+from ngh2 import NGH2Error, RequestReceived
 
 from resolver.protocols.handlers import RefusalError
-from resolver.protocols.otlp.byte_budget import Reservation
-from resolver.protocols.otlp.status import ExportError
-from resolver.server.limits import ARRIVING_FULL, overloaded
 from resolver.server.transports.nghttp2 import headers
-from resolver.wire.status import REASON_KEY, Code
+from resolver.server.transports.nghttp2.response import Response
+from resolver.wire.status import Code
 
 if TYPE_CHECKING:
     from resolver.server.transports.nghttp2.connection import Connection
 
-SMALL_REQUEST = 1024
-STREAM_BYTES = 2048
-"""What an open stream costs beyond its messages."""
+# A request of this size takes little time, so it never waits for a turn.
+_SMALL_REQUEST = 1024
 
 _PREFIX = struct.Struct(">BI")
 
 
-class Stream:
+class Stream(Response):
     """One call. A subclass takes its requests, and counts its refusals.
 
     Whatever it holds beyond the read that brought it is reserved in the listener's budget.
-    Nothing here raises an error when the peer has left: the stream is closed soon afterwards.
     """
 
-    # Most streams end within one read and never change these, so they cost nothing to set up.
-    is_reading = True
-    """Whether the next request may be handled. Until then, flow control holds the peer back."""
-    takes_more = True
-    is_finished = is_closed = False
-    task: asyncio.Task[None] | None = None
-    _peer_is_done = _has_replied = _is_cut_short = False
-    _timeout: float | None = None
-    _encoding = ""
-    _unacknowledged = 0
-    _awaited_size = 0
-    _buffer: bytearray | None = None
-    _memory: Reservation | None = None
-    _deadline: asyncio.TimerHandle | None = None
+    __slots__ = (
+        *("_awaited_size", "_buffer", "_deadline", "_encoding", "_timeout", "_unacknowledged"),
+        *("is_reading", "task"),
+    )
 
     def __init__(self, connection: "Connection", request: RequestReceived) -> None:
         self.connection = connection
         self.id = request.stream_id
+        self.takes_more = self.is_reading = True
+        """Unless `is_reading`, requests wait and flow control holds the peer back."""
+        self.is_finished = self._peer_is_done = self._has_replied = self._is_cut_short = False
+        self.task: asyncio.Task[None] | None = None
+        self._memory = None
+        self._buffer: bytearray | None = None
+        self._awaited_size = self._unacknowledged = 0
+        self._encoding = ""
+        self._timeout: float | None = None
+        self._deadline: asyncio.TimerHandle | None = None
 
     def handle(self, message: bytes, encoding: str) -> None:
         """Takes a whole request, which is compressed unless `encoding` is empty."""
         raise NotImplementedError
 
-    def may_handle_large(self) -> bool:
-        """A subclass that returns false must stop reading, and `resume` later."""
+    def may_handle(self, size: int, encoding: str) -> bool:
+        """Is asked of a request that is not small. To say no, stop reading and `resume` later."""
         return True
 
     def end_requests(self) -> None:
         """The peer has no more whole requests to send, although `takes_more` is still true."""
         raise NotImplementedError
-
-    def refuse(self, refusal: RefusalError) -> None:
-        """Ends the call for a fault that was found here. A subclass also counts it."""
-        self.send_refusal(refusal)
 
     def read_headers(self, fields: dict[bytes, bytes]) -> None:
         """Refuses the headers that grpcio refuses, and with its codes."""
@@ -88,14 +79,14 @@ class Stream:
     def receive(self, data: bytes, is_last: bool) -> None:
         self._peer_is_done = is_last
         size = len(data)
-        if self.takes_more and not self.is_reading:
-            self._unacknowledged += size
-        else:
+        if self.is_reading or not self.takes_more:
             self.connection.http2.acknowledge_received_data(size, self.id)
+        else:
+            self._unacknowledged += size
         if not self.takes_more:
             return
         # The flag of a message that is not compressed is 0, so its whole prefix is its length.
-        is_one_message = size <= SMALL_REQUEST and int.from_bytes(data[:5]) == size - 5
+        is_one_message = size <= _SMALL_REQUEST and int.from_bytes(data[:5]) == size - 5
         if is_one_message and self.is_reading and not self._buffer:
             self.handle(data[5:], "")
             if is_last and self.takes_more and self.is_reading:
@@ -111,115 +102,18 @@ class Stream:
         self.is_reading = True
         self._read_buffer()
 
+    def fail(self, code: int, message: str, metadata: headers.Metadata) -> None:
+        self._buffer = None
+        super().fail(code, message, metadata)
+
     def stay_open(self) -> None:
-        """Is called once if the call outlasts the read that began it."""
+        """Is called once if the call outlasts the read that began it. Most calls do not."""
         if self._timeout is not None:
             self._deadline = asyncio.get_running_loop().call_later(self._timeout, self.expire)
 
-    def expire(self) -> None:
-        self._is_cut_short = True
-        self.fail(Code.DEADLINE_EXCEEDED, "Deadline Exceeded", ())
-        self._reset_if_stuck(ErrorCode.CANCEL)
-
-    def send(self, reply: bytes) -> None:
-        connection = self.connection
-        connection.pings = 0
-        try:
-            if not self._has_replied:
-                self._has_replied = True
-                connection.http2.send_response(self.id, headers.RESPONSE)
-            connection.http2.send_data(self.id, len(reply).to_bytes(5) + reply)
-        except NGH2Error:
-            return
-        if not connection.will_flush:
-            connection.flush_soon()
-
-    def finish(self, trailers: tuple[headers.Header, ...] = headers.OK) -> None:
-        """Sends the status after any replies. A second status is ignored."""
-        if self.is_finished:
-            return
-        self.is_finished = True
-        self.takes_more = False
-        connection = self.connection
-        try:
-            if self._has_replied:
-                connection.http2.send_trailers(self.id, trailers)
-            else:
-                fields = (*headers.RESPONSE, headers.ACCEPTED_ENCODINGS, *trailers)
-                connection.http2.send_response(self.id, fields, end_stream=True)
-        except NGH2Error:
-            return
-        if not self._peer_is_done:
-            connection.sending[self] = None
-        if not connection.will_flush:
-            connection.flush_soon()
-
-    def send_refusal(self, refusal: RefusalError) -> None:
-        metadata = [(REASON_KEY, refusal.reason.value)] if refusal.reason else []
-        self.fail(refusal.code, str(refusal), metadata)
-
-    def fail(self, code: int, message: str, metadata: headers.Metadata) -> None:
-        if self.is_finished:
-            return
-        self.finish(tuple(headers.trailers(code, message, metadata)))
-        self._buffer = None
-        self.release()
-        # The status may be stuck behind unread replies, which no other limit counts any more.
-        if self._has_replied and not (self._is_cut_short or self.is_closed):
-            self.reserve(self.connection.http2.queued_body_size(self.id))
-
-    def _reset(self, code: ErrorCode) -> None:
-        """Ends the stream at once, and drops the replies that flow control has held back."""
-        self.is_finished = True
-        self.takes_more = False
-        with contextlib.suppress(NGH2Error):
-            self.connection.http2.reset_stream(self.id, code)
-        self.connection.flush_soon()
-
-    def has_left(self) -> bool:
-        """Whether flow control has let out all that was sent before the last write."""
-        http2 = self.connection.http2
-        if http2.queued_body_size(self.id):
-            return False
-        if not (self.is_finished and self._has_replied):
-            return True
-        # libnghttp2 holds trailers back too while a window is shut.
-        try:
-            return min(http2.remote_window_size, http2.stream_remote_window_size(self.id)) > 0
-        except NGH2Error:
-            return True
-
-    def on_sent(self) -> None:
-        """Is called for a stream in its connection's `sending`, once its output has left."""
-        if self.is_finished and not self._peer_is_done:
-            self._reset(ErrorCode.NO_ERROR)
-
-    @property
-    def is_reserved(self) -> bool:
-        return self._memory is not None
-
-    def reserve(self, size: int) -> bool:
-        """Sets the bytes that the stream holds. Without room, it ends it and returns false."""
-        budget = self.connection.listener.service.budget
-        memory = self._memory = self._memory or Reservation(budget)
-        try:
-            memory.resize(STREAM_BYTES + size)
-        except ExportError:
-            self._give_way()
-            return False
-        if memory not in budget.arriving:
-            budget.arriving[memory] = monotonic(), self._give_way
-        return True
-
-    def release(self) -> None:
-        if memory := self._memory:
-            self._memory = None
-            self.connection.listener.service.budget.arriving.pop(memory, None)
-            memory.resize(0)
-
     def close(self) -> None:
         """Frees all that the call holds, however it has ended."""
-        self.is_finished = self.is_closed = True
+        self.is_finished = True
         self.takes_more = False
         if self.connection.sending:
             self.connection.sending.pop(self, None)
@@ -251,7 +145,7 @@ class Stream:
             elif len(buffer) < end:
                 self._awaited_size = end
                 break
-            elif (size <= SMALL_REQUEST and not encoding) or self.may_handle_large():
+            elif (size <= _SMALL_REQUEST and not encoding) or self.may_handle(size, encoding):
                 message = bytes(memoryview(buffer)[_PREFIX.size : end])
                 del buffer[:end]
                 if self._memory:
@@ -276,18 +170,3 @@ class Stream:
         with contextlib.suppress(NGH2Error):
             self.connection.http2.acknowledge_received_data(size, self.id)
         self.connection.flush_soon()
-
-    def _give_way(self) -> None:
-        self._is_cut_short = True
-        if not self.is_finished:
-            self.refuse(overloaded(ARRIVING_FULL))
-        self.release()
-        self._reset_if_stuck(ErrorCode.ENHANCE_YOUR_CALM)
-
-    def _reset_if_stuck(self, code: ErrorCode) -> None:
-        """A status cannot pass unread replies, so then only a reset can end the call."""
-        if self._has_replied:
-            with contextlib.suppress(NGH2Error):
-                self.connection.send_early()
-            if not self.has_left():
-                self._reset(code)
