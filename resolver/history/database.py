@@ -95,8 +95,9 @@ class Database:
                 )
             for values, parameters in _as_values(batch.keys):
                 db.execute(
-                    f"INSERT INTO resolver_keys {values} ON CONFLICT (key, record)"
-                    " DO UPDATE SET since = excluded.since, until = excluded.until",
+                    f"INSERT INTO resolver_keys AS kept {values} ON CONFLICT (key, record)"
+                    " DO UPDATE SET since = excluded.since, until = excluded.until"
+                    " WHERE kept.since != excluded.since OR kept.until != excluded.until",
                     parameters,
                 )
 
