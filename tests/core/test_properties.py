@@ -1,6 +1,6 @@
 import copy
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from resolver.core.walk import MAX_DEPTH, WalkEnd
@@ -10,6 +10,7 @@ from testbed.clock import Clock
 from testbed.objects import obj, pod, record, uid_of
 from testbed.stores import ScriptedStore, as_message, resolver_of, resolver_over
 from tests.core.strategies import KEYS, UIDS, clusters, events
+from tests.examples import examples
 
 
 def answers(store):
@@ -54,7 +55,7 @@ def contents(store):
 
 
 @given(clusters)
-@settings(max_examples=200)
+@examples(200)
 def test_no_owner_graph_raises_or_repeats_a_link(objects):
     for answer in answers(ScriptedStore(objects)).values():
         uids = [link.uid for link in answer.chain]
@@ -72,7 +73,7 @@ def test_the_order_of_objects_and_references_never_matters(objects, random):
 
 
 @given(events)
-@settings(max_examples=200)
+@examples(200)
 def test_any_events_leave_the_same_store_as_a_rebuild(sequence):
     clock = Clock()
     store, current = ScriptedStore([], clock=clock, retention=0), {}
@@ -92,7 +93,7 @@ def test_any_events_leave_the_same_store_as_a_rebuild(sequence):
 
 
 @given(events, st.integers(1, 5), st.sampled_from([0, 3, 600]))
-@settings(max_examples=300)
+@examples(300)
 def test_the_cache_always_equals_a_fresh_walk(sequence, max_history, retention):
     clock = Clock()
     store = ScriptedStore([], clock=clock, retention=retention, max_history=max_history)
@@ -109,7 +110,7 @@ def test_the_cache_always_equals_a_fresh_walk(sequence, max_history, retention):
 
 
 @given(events, st.lists(st.floats(-3, 62), min_size=3, max_size=3))
-@settings(max_examples=100)
+@examples(100)
 def test_the_cache_always_equals_a_fresh_lookup_for_a_given_time(sequence, offsets):
     clock = Clock()
     store = ScriptedStore([], clock=clock)
