@@ -57,6 +57,12 @@ otlp:
   headersSecret: ""
   # Match a resource that names no pod by the sender's address. Wrong behind any forwarder.
   peerIsPod: false
+  tls:
+    # shared: as for lookups. plaintext: anyone that networkPolicy.otlpFrom lets in, as stock SDKs
+    # need. server: the same, over TLS. mutual: senders need a certificate, which opens no lookups.
+    mode: shared
+    # For server and mutual: a Secret with tls.crt and tls.key, and for mutual the senders' ca.crt.
+    existingSecret: ""
 
 metrics:
   # Publish every pod's workload on /metrics, which has no authentication.

@@ -80,7 +80,11 @@ class App:
         self._pod_info = PodInfo(self._backend) if options.pod_info_metric else None
         self._health = Health([_SERVICE])
         self._dispatcher = Dispatcher(self._methods(), self._backend, options.max_concurrent_calls)
-        self._certificates = Certificates.of(options.security)
+        self._certificates = self._otlp_certificates = Certificates.of(options.security)
+        if otlp.own_security:
+            self._otlp_certificates = Certificates.of(otlp.own_security)
+        both = dict.fromkeys((self._certificates, self._otlp_certificates))
+        self._all_certificates = [each for each in both if each]
         self._scrapes = JobGroup(self._backend.pacer)
         self._listening = False
         self._stopping = asyncio.Event()
@@ -107,8 +111,8 @@ class App:
             ]
             if isinstance(listener, GrpcioListener):
                 tasks.append(asyncio.create_task(listener.connections.watch()))
-            if certificates:
-                tasks.append(asyncio.create_task(certificates.warn_of_expiry()))
+            for each in self._all_certificates:
+                tasks.append(asyncio.create_task(each.warn_of_expiry()))
             if self._fleet:
                 tasks.append(asyncio.create_task(self._fleet.run()))
             if self._history:
@@ -123,7 +127,7 @@ class App:
                 from resolver.server.otlp.serve import serve_otlp
 
                 await stack.enter_async_context(
-                    serve_otlp(self._otlp, options, certificates, self._backend)
+                    serve_otlp(self._otlp, options, self._otlp_certificates, self._backend)
                 )
             if options.http_listen:
                 from resolver.server.transports.http.listener import serve_http
@@ -195,7 +199,7 @@ class App:
         from resolver.server.metrics import Metrics
 
         clusters = self._fleet.clusters if self._fleet else {}
-        return Metrics(self._backend, self._dispatcher, self._certificates, clusters)
+        return Metrics(self._backend, self._dispatcher, self._all_certificates, clusters)
 
     async def _scrape(self) -> AsyncGenerator[bytes, None]:
         await self._scrapes.pause()

@@ -74,7 +74,7 @@ class Metrics:
         self,
         backend: Backend,
         dispatcher: Dispatcher,
-        certificates: Certificates | None,
+        certificates: list[Certificates],
         clusters: Mapping[str, Cluster],
     ) -> None:
         self._resolver = backend.resolver
@@ -141,7 +141,7 @@ class Metrics:
         yield _counter("calls_refused", "Calls ended with an error.", ("method",), refusals)
 
     def _expiries(self) -> Iterator[Metric]:
-        expiries = self._certificates.expiries().items() if self._certificates else ()
+        expiries = [item for each in self._certificates for item in each.expiries().items()]
         expires = {(file,): each.expires for file, each in expiries}
         yield _gauge("tls_expiry_timestamp_seconds", "When it expires.", ("file",), expires)
         due = {(file,): each.renewal_due for file, each in expiries}

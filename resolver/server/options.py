@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from resolver.core.errors import InputError
 from resolver.core.time.history import DEFAULT_MAX_HISTORY, DEFAULT_RETENTION
@@ -50,7 +50,10 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Security:
-    """Who may connect. The same rule holds for every listener."""
+    """Who may connect to a listener."""
+
+    prefix: ClassVar[str] = ""
+    """What the names of these options begin with, after their two dashes."""
 
     tls_cert: Path | None = option(
         None, "the server's PEM certificate chain, reloaded when it changes"
@@ -64,18 +67,23 @@ class Security:
     )
 
     def __post_init__(self) -> None:
+        tls = f"--{self.prefix}tls"
         if bool(self.tls_cert) != bool(self.tls_key):
-            raise InputError("--tls-cert and --tls-key go together")
+            raise InputError(f"{tls}-cert and {tls}-key go together")
         if self.tls_client_ca and not self.tls_cert:
-            raise InputError("--tls-client-ca needs --tls-cert and --tls-key")
+            raise InputError(f"{tls}-client-ca needs {tls}-cert and {tls}-key")
 
-    def permit(self, address: Address, option: str) -> None:
-        """Refuses an address beyond loopback, unless the operator has said who may connect."""
+    def permit(self, address: Address, option: str, prefix: str = "") -> None:
+        """Refuses an address beyond loopback, unless the operator has said who may connect.
+
+        The error suggests the options that begin with `prefix`.
+        """
         chosen = self.tls_client_ca or self.allow_unauthenticated
         if not (chosen or ipaddress.ip_address(address.host).is_loopback):
             raise InputError(
                 f"{option} {address} would let anyone on the network in; require client"
-                " certificates with --tls-client-ca, or pass --allow-unauthenticated"
+                f" certificates with --{prefix}tls-client-ca,"
+                f" or pass --{prefix}allow-unauthenticated"
             )
 
 
@@ -130,7 +138,7 @@ class BehaviourOptions:
     log_format: Literal["auto", "text", "json"] = option(
         "auto", "auto is text on a terminal and JSON elsewhere"
     )
-    log_level: Literal["info", "warning", "error"] = option("info", "({default})")
+    log_level: Literal["debug", "info", "warning", "error"] = option("info", "({default})")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,9 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Certificates:
-    """Gives every listener its TLS. Half-written or mismatched files leave the last good set."""
+    """Gives listeners their TLS. Half-written or mismatched files leave the last good set."""
 
-    def __init__(self, cert: Path, key: Path, client_ca: Path | None) -> None:
+    def __init__(self, cert: Path, key: Path, client_ca: Path | None, prefix: str = "") -> None:
+        self._prefix = prefix.replace("-", "_")
         self._cert, self._key, self._client_ca = cert, key, client_ca
         # gRPC asks from its own threads.
         self._lock = threading.Lock()
@@ -34,19 +35,19 @@ class Certificates:
     @classmethod
     def of(cls, security: Security) -> "Certificates | None":
         if security.tls_cert and security.tls_key:
-            return cls(security.tls_cert, security.tls_key, security.tls_client_ca)
+            return cls(security.tls_cert, security.tls_key, security.tls_client_ca, security.prefix)
         return None
 
     def expiries(self) -> dict[str, Expiry]:
-        """Returns the expiry of the files in use, under the names `cert` and `client_ca`."""
+        """Returns the expiry of the files in use, as `cert` and `client_ca` after the prefix."""
         self._refresh()
         cert, _, authority = self._contents
         found = {}
         # A chain fails with its first certificate to expire, and authorities with their last.
         if chain := expiries_in(self._cert, cert):
-            found["cert"] = min(chain)
+            found[f"{self._prefix}cert"] = min(chain)
         if self._client_ca and (authorities := expiries_in(self._client_ca, authority)):
-            found["client_ca"] = max(authorities)
+            found[f"{self._prefix}client_ca"] = max(authorities)
         return found
 
     async def warn_of_expiry(self) -> None:

@@ -26,13 +26,13 @@ METRIC = re.compile(r"\b(?:resolver|process)_\w+")
 class Prometheus:
     """Scrapes each server as a job of its own."""
 
-    def __init__(self, folder, jobs):
+    def __init__(self, folder, jobs, rules=ALERTS):
         scrapes = [
             {"job_name": job, "static_configs": [{"targets": [server.admin]}]}
             for job, server in jobs.items()
         ]
         config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}}
-        config |= {"rule_files": [str(ALERTS)], "scrape_configs": scrapes}
+        config |= {"rule_files": [str(rules)], "scrape_configs": scrapes}
         (folder / "prometheus.yaml").write_text(json.dumps(config))
         self._address = f"127.0.0.1:{free_port()}"
         command = [
@@ -112,6 +112,36 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
         assert {each["name"]: each["health"] for each in loaded} == {
             each["alert"]: "ok" for each in RULES
         }
+
+
+def test_the_matched_share_alerts_when_it_falls_and_not_when_it_is_low(upstream, tmp_path):
+    (rules := tmp_path / "alerts.yaml").write_text(ALERTS.read_text().replace("[10m]", "[3s]"))
+    receivers = {job: f"127.0.0.1:{free_port()}" for job in ("falls", "low")}
+
+    def send(job, *addresses):
+        keys = [{"key": "k8s.pod.ip", "value": {"stringValue": each}} for each in addresses]
+        body = {"resourceSpans": [{"resource": {"attributes": [key]}} for key in keys]}
+        urllib3.request("POST", f"http://{receivers[job]}/v1/traces", json=body)
+
+    def alerting_after(address):
+        send("falls", address)
+        send("low", "10.8.0.11", "10.9.9.9", "10.9.9.9")
+        alerts = [each["labels"] for each in prometheus.get("alerts")["alerts"]]
+        return [each["job"] for each in alerts if each["alertname"] == "ResolverOtlpMatchesFalling"]
+
+    def has_a_past():
+        assert alerting_after("10.8.0.11") == []
+        query = 'increase(resolver_otlp_resources_total{match="address"}[1d]) > 30'
+        return len(prometheus.get("query", query=query)["result"]) == 2
+
+    with ExitStack() as stack:
+        options = ("--demo", "--otlp-wait=0", "--otlp-upstream", upstream.url, "--otlp-http-listen")
+        jobs = {job: stack.enter_context(Server(*options, at)) for job, at in receivers.items()}
+        prometheus = Prometheus(tmp_path, jobs, rules)
+        stack.callback(prometheus.process.kill)
+        starting = (urllib3.exceptions.HTTPError, AssertionError)
+        eventually(has_a_past, 60, interval=0.1, ignoring=starting)
+        eventually(lambda: alerting_after("10.9.9.9") == ["falls"], 60, interval=0.1)
 
 
 def test_the_rules_and_the_manual_agree_with_what_is_exported():

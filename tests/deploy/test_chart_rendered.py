@@ -74,6 +74,28 @@ def test_each_port_has_its_own_peers_and_no_peers_means_nobody():
     assert [each["port"] for each in objects["Service"][0]["spec"]["ports"]] == [50051, 4317, 4318]
 
 
+@pytest.mark.parametrize(
+    ("mode", "secret", "options", "protocol"),
+    [
+        ("shared", "", [], "tls"),
+        ("Plaintext", "", [], "tls"),
+        ("plaintext", "", ["allow-unauthenticated"], "grpc"),
+        ("server", "senders", ["tls-cert", "tls-key", "allow-unauthenticated"], "tls"),
+        ("mutual", "senders", ["tls-cert", "tls-key", "tls-client-ca"], "tls"),
+    ],
+)
+def test_otlp_has_tls_of_its_own_and_lookups_stay_closed(mode, secret, options, protocol):
+    otlp = {"upstream": "http://collector:4317", "tls": {"mode": mode, "existingSecret": secret}}
+    objects = render("--skip-schema-validation", otlp=otlp)
+    names = [each.partition("=")[0] for each in container_of(objects)["args"]]
+    own = [each for each in names if each.startswith(("--otlp-tls", "--otlp-allow"))]
+    assert own == [f"--otlp-{each}" for each in options]
+    assert "--tls-client-ca" in names
+    assert "--allow-unauthenticated" not in names
+    ports = {each["port"]: each["appProtocol"] for each in objects["Service"][0]["spec"]["ports"]}
+    assert (ports[50051], ports[4317]) == ("tls", protocol)
+
+
 def test_http_has_the_guards_of_grpc():
     peers = [{"podSelector": {"matchLabels": {"app": "agent"}}}]
     objects = render(http={"enabled": True}, networkPolicy={"adminFrom": [], "grpcFrom": peers})
@@ -117,6 +139,8 @@ def test_a_whole_custom_group_may_be_granted_in_the_form_that_the_log_suggests()
         ({"tls": {"mode": "off"}}, "mutual"),
         ({"namespaces": ["Shop"]}, "namespaces"),
         ({"otlp": {"upstream": "collector:4317"}}, "upstream"),
+        ({"otlp": {"upstream": "http://a", "tls": {"mode": "mutual"}}}, "otlp.tls.existingSecret"),
+        ({"otlp": {"upstream": "http://a", "tls": {"existingSecret": "a"}}}, "otlp.tls.mode"),
         ({"rbac": {"extraRules": [{"resources": ["widgets"]}]}}, "apiGroups"),
         ({"clusterName": "east", "kubeconfigSecret": "clusters"}, "clusterName"),
     ],

@@ -101,6 +101,20 @@ groups:
           summary: Telemetry is not reaching upstream.
           description: "{{ $value | humanizePercentage }} of the exports fail. Their outcome label says why."
 
+      # Some senders never name a pod, so the share is compared with its own past.
+      - alert: ResolverOtlpMatchesFalling
+        expr: >-
+          sum by (namespace, job) (rate(resolver_otlp_resources_total{match!~"unknown|contradicted|unnamed"}[10m]))
+          / sum by (namespace, job) (rate(resolver_otlp_resources_total[10m]))
+          < 0.8
+          * sum by (namespace, job) (rate(resolver_otlp_resources_total{match!~"unknown|contradicted|unnamed"}[1d]))
+          / sum by (namespace, job) (rate(resolver_otlp_resources_total[1d]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Less telemetry than usual is matched to a pod.
+          description: "{{ $value | humanizePercentage }} of the resources match. --log-level=debug shows why others do not."
+
       - alert: ResolverCertificateExpiring
         expr: >-
           resolver_tls_renewal_timestamp_seconds < time()

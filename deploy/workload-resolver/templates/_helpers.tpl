@@ -52,3 +52,21 @@ otlp-http: 4318
 {{- define "resolver.mutual" -}}
 {{- if ne (toString .Values.tls.mode) "mesh" }}true{{ end -}}
 {{- end -}}
+
+{{/* What OTLP senders meet: plaintext, server, mutual, or shared for the lookups' mutual TLS. */}}
+{{- define "resolver.otlpMode" -}}
+{{- $mode := toString .Values.otlp.tls.mode -}}
+{{- if has $mode (list "plaintext" "server" "mutual") }}{{ $mode }}
+{{- else if include "resolver.mutual" . }}shared
+{{- else }}plaintext
+{{- end -}}
+{{- end -}}
+
+{{/* The Secret of the OTLP listeners, where they have TLS of their own. */}}
+{{- define "resolver.otlpSecret" -}}
+{{- if and .Values.otlp.upstream (has (include "resolver.otlpMode" .) (list "server" "mutual")) -}}
+{{- required "otlp.tls.mode server and mutual need otlp.tls.existingSecret" .Values.otlp.tls.existingSecret -}}
+{{- else if and .Values.otlp.upstream .Values.otlp.tls.existingSecret -}}
+{{- fail "otlp.tls.existingSecret needs otlp.tls.mode server or mutual" -}}
+{{- end -}}
+{{- end -}}

@@ -1,5 +1,7 @@
 {{- $name := include "resolver.name" . }}
 {{- $mutual := include "resolver.mutual" . }}
+{{- $otlpMode := include "resolver.otlpMode" . }}
+{{- $otlpSecret := include "resolver.otlpSecret" . }}
 {{- $ports := include "resolver.ports" . | fromYaml }}
 {{- $host := ternary (printf "[%s]" .Values.listenAddress) .Values.listenAddress (contains ":" .Values.listenAddress) }}
 {{- if and .Values.clusterName .Values.kubeconfigSecret }}
@@ -81,6 +83,15 @@ spec:
             - "--otlp-http-listen={{ $host }}:{{ get $ports "otlp-http" }}"
             - {{ printf "--otlp-upstream=%s" .Values.otlp.upstream | quote }}
             - --otlp-upstream-protocol={{ .Values.otlp.protocol }}
+            {{- if $otlpSecret }}
+            - --otlp-tls-cert=/etc/resolver/otlp-tls/tls.crt
+            - --otlp-tls-key=/etc/resolver/otlp-tls/tls.key
+            {{- end }}
+            {{- if eq $otlpMode "mutual" }}
+            - --otlp-tls-client-ca=/etc/resolver/otlp-tls/ca.crt
+            {{- else if ne $otlpMode "shared" }}
+            - --otlp-allow-unauthenticated
+            {{- end }}
             {{- if .Values.otlp.peerIsPod }}
             - --otlp-peer-is-pod
             {{- end }}
@@ -121,6 +132,9 @@ spec:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
+            {{- if $otlpSecret }}
+            - {name: otlp-tls, mountPath: /etc/resolver/otlp-tls, readOnly: true}
+            {{- end }}
             {{- if $mutual }}
             - {name: tls, mountPath: /etc/resolver/tls, readOnly: true}
             {{- end }}
@@ -135,6 +149,11 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
+        {{- with $otlpSecret }}
+        - name: otlp-tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
         {{- if $mutual }}
         - name: tls
           secret:

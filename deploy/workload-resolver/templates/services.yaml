@@ -17,8 +17,12 @@ spec:
     - name: {{ $port }}
       port: {{ $number }}
       targetPort: {{ $port }}
+      {{- $tls := include "resolver.mutual" $ }}
+      {{- if hasPrefix "otlp-" $port }}
+      {{- $tls = ne (include "resolver.otlpMode" $) "plaintext" }}
+      {{- end }}
       {{- /* A sidecar would take a port named grpc for plaintext, and break our own TLS. */}}
-      appProtocol: {{ if eq $port "admin" }}http{{ else if include "resolver.mutual" $ }}tls{{ else }}{{ get $protocols $port }}{{ end }}
+      appProtocol: {{ if eq $port "admin" }}http{{ else if $tls }}tls{{ else }}{{ get $protocols $port }}{{ end }}
     {{- end }}
     {{- end }}
 {{- end }}

@@ -23,11 +23,19 @@ _TRANSPORT_HEADER = r"content-.*|grpc-.*|.*-bin|connection|host|te|transfer-enco
 
 
 @dataclass(frozen=True, kw_only=True)
+class OtlpSecurity(Security):
+    """Who may send telemetry. It has no say in who may look keys up."""
+
+    prefix = "otlp-"
+
+
+@dataclass(frozen=True, kw_only=True)
 class OtlpOptions:
     """The proxy's listeners, upstream and limits. It is off unless it has a listener."""
 
     listen: Address | None = option(None, "receive OTLP over gRPC, usually on port 4317")
     http_listen: Address | None = option(None, "and over HTTP, usually on port 4318")
+    security: OtlpSecurity = OtlpSecurity()
     upstream: str = option("", "where to forward it: http:// or https://", "URL", secret=True)
     upstream_protocol: Literal["grpc", "http"] = option("grpc", "({default})")
     upstream_header: tuple[str, ...] = option(
@@ -68,10 +76,15 @@ class OtlpOptions:
         # Reading this property checks both lists of headers.
         _ = self.forwarded_names
 
+    @property
+    def own_security(self) -> Security | None:
+        """Any one of the proxy's own security options sets all of the server's aside."""
+        return self.security if self.listeners and self.security != OtlpSecurity() else None
+
     def check_listeners(self, security: Security) -> None:
         """Refuses a listener that is open to the network by accident, or is its own upstream."""
         for name, address in self.listeners.items():
-            security.permit(address, name)
+            (self.own_security or security).permit(address, name, OtlpSecurity.prefix)
             if self.url.port == address.port and self.url.hostname in _names_of(address):
                 raise InputError(f"--otlp-upstream is our own {name}, so data would go in a loop")
 

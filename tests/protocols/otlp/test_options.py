@@ -3,6 +3,8 @@
 import grpc
 import pytest
 
+from resolver.v1 import resolver_pb2 as pb
+from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed import objects as o
 from testbed.loopback_tls import LoopbackTls
 from testbed.server import run_cli
@@ -18,7 +20,15 @@ PLAIN = f"{LISTEN} http://127.0.0.1:1"
     [
         ("--otlp-listen 127.0.0.1:0", "needs --otlp-upstream"),
         ("--otlp-upstream http://127.0.0.1:1", "needs --otlp-listen"),
-        (f"{PLAIN} --otlp-http-listen :0", "--allow-unauthenticated"),
+        (f"{PLAIN} --otlp-http-listen :0", "--otlp-allow-unauthenticated"),
+        (f"{PLAIN} --otlp-tls-cert a.crt", "--otlp-tls-cert and --otlp-tls-key"),
+        (f"{PLAIN} --otlp-tls-client-ca a.crt", "needs --otlp-tls-cert"),
+        (
+            f"{PLAIN} --otlp-http-listen :0 --allow-unauthenticated"
+            " --otlp-tls-cert a.crt --otlp-tls-key a.key",
+            "--otlp-tls-client-ca",
+        ),
+        (f"{PLAIN} --otlp-allow-unauthenticated --http-listen :0", "pass --allow-unauthenticated"),
         (f"{LISTEN} localhost:1", "not a URL"),
         (f"{LISTEN} http://me:secret@127.0.0.1:1", "takes no credentials"),
         (f"{PLAIN}/otlp", "--otlp-upstream-protocol http"),
@@ -56,6 +66,44 @@ def test_mutual_tls_on_both_sides(protocol, tmp_path):
         assert server.post(request, context=context).status == 200
         assert server.call(request, credentials=grpc.ssl_channel_credentials(*pems)) == b""
         assert [attributes(sink.take().request)["service.name"] for _ in "ab"] == ["checkout"] * 2
+
+
+def mutual_options(tls, prefix=""):
+    files = {"cert": tls.cert, "key": tls.key, "client-ca": tls.ca}
+    return [f"--{prefix}tls-{name}={path}" for name, path in files.items()]
+
+
+def credentials(server_tls, client_tls):
+    files = (server_tls.ca, client_tls.key, client_tls.cert)
+    return grpc.ssl_channel_credentials(*[path.read_bytes() for path in files])
+
+
+def test_plaintext_senders_leave_lookups_closed(tmp_path):
+    options = (*mutual_options(LoopbackTls(tmp_path)), "--otlp-allow-unauthenticated")
+    with Sink("grpc") as sink, Proxied(sink.url, "grpc", *options) as server:
+        assert server.call(traces(CHECKOUT)) == b""
+        assert server.post(traces(CHECKOUT)).status == 200
+        with pytest.raises(grpc.RpcError):
+            server.resolve("10.8.0.11")
+
+
+def test_senders_and_callers_have_separate_authorities(tmp_path_factory):
+    callers, senders = [LoopbackTls(tmp_path_factory.mktemp("tls")) for _ in "ab"]
+    options = (*mutual_options(callers), *mutual_options(senders, "otlp-"))
+    request, lookup = traces(CHECKOUT), pb.ResolveRequest(key="10.8.0.11")
+    with Sink("grpc") as sink, Proxied(sink.url, "grpc", *options) as server:
+        assert server.call(request, credentials=credentials(senders, senders)) == b""
+        refused = server.call(request, credentials=credentials(senders, callers))
+        assert refused.code() is grpc.StatusCode.UNAVAILABLE
+        with grpc.secure_channel(server.address, credentials(callers, callers)) as channel:
+            assert ResolverStub(channel).Resolve(lookup).answer.workload.name == "checkout"
+        with (
+            grpc.secure_channel(server.address, credentials(callers, senders)) as channel,
+            pytest.raises(grpc.RpcError),
+        ):
+            ResolverStub(channel).Resolve(lookup)
+        for file in ("cert", "client_ca", "otlp_cert", "otlp_client_ca"):
+            assert server.metric("resolver_tls_expiry_timestamp_seconds", file=file) > 0
 
 
 def test_an_upstream_that_we_do_not_trust_gets_nothing(protocol, tmp_path):
