@@ -1,8 +1,10 @@
 """A real PostgreSQL server on loopback."""
 
+import contextlib
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import uuid
@@ -23,13 +25,14 @@ class Postgres:
     def __init__(self):
         self.port = free_port()
         self._folder = folder = Path(tempfile.mkdtemp(prefix="postgres-"))
-        server = binaries.find("postgres")
+        server = binaries.find("postgres").resolve()
         # PostgreSQL refuses to run as root.
         user = "nobody" if os.geteuid() == 0 else None
         (folder / "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-        initdb = [server.resolve().with_name("initdb"), "--no-sync", "--locale=C", "-E", "UTF8"]
+            server = _reachable_by_anyone(server, folder)
+        initdb = [server.with_name("initdb"), "--no-sync", "--locale=C", "-E", "UTF8"]
         initdb += ["-D", folder / "data", "-U", "resolver", "-A", "scram-sha-256"]
         initdb += ["--pwfile", folder / "password"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, user=user, cwd=folder)
@@ -54,6 +57,19 @@ class Postgres:
             eventually(lambda: not self.child.running, 60)
         self.child.kill()
 
+    @contextlib.contextmanager
+    def frozen(self, url):
+        """Suspends the processes that serve the present connections to one database."""
+        with psycopg.connect(self.url()) as connection:
+            query = "SELECT pid FROM pg_stat_activity WHERE datname = %s"
+            pids = [pid for (pid,) in connection.execute(query, [url.rpartition("/")[2]])]
+        with contextlib.ExitStack() as stack:
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+                    stack.callback(os.kill, pid, signal.SIGCONT)
+            yield
+
     def url(self, database="postgres"):
         return f"postgresql://resolver:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
@@ -70,3 +86,13 @@ class Postgres:
         except psycopg.OperationalError:
             return False
         return True
+
+
+def _reachable_by_anyone(server, folder):
+    """Copies our own installation to the folder if the checkout is in a private one."""
+    is_ours = server.is_relative_to(binaries.TOOLS.resolve())
+    if not is_ours or all(each.stat().st_mode & stat.S_IXOTH for each in server.parents):
+        return server
+    for part in ("bin", "lib", "share"):
+        shutil.copytree(server.parents[1] / part, folder / part, symlinks=True)
+    return folder / "bin" / server.name

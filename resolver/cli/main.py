@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import signal
 import sys
 import traceback
@@ -24,6 +25,8 @@ _COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        # argparse quotes the arguments that it refuses, and a URL may hold a password.
+        message = re.sub(r"://[^\s']*(@|password=)[^\s']*", "://...", message)
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 

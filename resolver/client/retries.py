@@ -105,12 +105,13 @@ class Scheduler:
             if isinstance(reply, pb.BatchResolveResponse):
                 pool.reached = True
                 return reply
-            if _is_too_large(reply):
+            if _has_reason(reply, Reason.REPLY_TOO_LARGE):
                 raise _TooLargeError.of(link.target, reply)
             error = ResolverError.of(link.target, reply, pool.tls)
             if error.code not in _RETRYABLE:
                 raise error
-            link.avoid()
+            if not _has_reason(reply, Reason.HISTORY_UNAVAILABLE):
+                link.avoid()
             tries += 1
             if error.code == grpc.StatusCode.DEADLINE_EXCEEDED:
                 timeouts += 1
@@ -124,6 +125,6 @@ class Scheduler:
             yield pause
 
 
-def _is_too_large(error: grpc.RpcError) -> bool:
+def _has_reason(error: grpc.RpcError, reason: Reason) -> bool:
     trailers: Iterable[Any] = error.trailing_metadata() or ()
-    return any(key == REASON_KEY and value == Reason.REPLY_TOO_LARGE for key, value in trailers)
+    return any(key == REASON_KEY and value == reason for key, value in trailers)

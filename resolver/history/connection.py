@@ -11,6 +11,10 @@ class HistoryError(NotReadyError):
     """The database cannot be used just now. The text says why, and holds no password."""
 
 
+class BusyError(HistoryError):
+    """The database is locked or full, and the connection is still good."""
+
+
 class UnusableError(HistoryError):
     """The database is corrupt or of another format, and must not be written to."""
 
@@ -38,7 +42,13 @@ class Connection(Protocol):
     def has_history(self) -> bool:
         """Whether the history's tables exist."""
 
+    def check_still_there(self) -> None:
+        """Raises if the location no longer leads to the database that was opened."""
+
     def prepare_to_write(self) -> None:
         """Is called once the format is known to be ours, or the database to be empty."""
 
     def close(self) -> None: ...
+
+    def abandon(self) -> None:
+        """Closes after a failure, and writes nothing in doing so."""

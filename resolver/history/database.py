@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import MsgspecError, msgpack
 
 from resolver.history import format as stored
-from resolver.history.connection import Connection, HistoryError, UnusableError
+from resolver.history.connection import BusyError, Connection, HistoryError, UnusableError
 from resolver.history.format import ADDRESS_MARK, FOREVER, RECORD_BITS, VERSION, seconds_down
 from resolver.history.location import Location
 from resolver.history.sqlite import Sqlite
@@ -77,6 +77,7 @@ class Database:
     def write(self, batch: Batch) -> None:
         run = (batch.number, seconds_down(batch.time), msgpack.encode(batch.run), batch.run.id)
         with self._connected() as db, db.transaction():
+            _read_header(db)
             if batch.number == 0:
                 made = "INSERT INTO resolver_runs (batch, written, data, id) VALUES (?, ?, ?, ?)"
                 db.execute(f"{made} ON CONFLICT DO NOTHING", run)
@@ -169,13 +170,18 @@ class Database:
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Connection]:
+        db = self._connection
         try:
-            if self._connection is None:
-                self._connection = self._connect()
-                self._open(self._connection)
-            yield self._connection
-        except HistoryError:
-            self.close()
+            if db is None:
+                db = self._connect()
+                self._open(db)
+                self._connection = db
+            yield db
+        except Exception as error:
+            # A new connection checks the whole file, which is too much for each retry of a lock.
+            if db and not (self._connection and isinstance(error, BusyError)):
+                self._connection = None
+                db.abandon()
             raise
 
     def _connect(self) -> Connection:
@@ -202,6 +208,7 @@ class Database:
 
 def _read_header(db: Connection) -> float:
     """Checks the format, and returns the time up to which the history has expired."""
+    db.check_still_there()
     rows = db.execute("SELECT * FROM resolver_history")
     if len(rows) != 1:
         raise UnusableError("it is corrupt: its format is not recorded")

@@ -18,6 +18,11 @@ _DEFAULTS = {
     "fallback_application_name": "workload-resolver",
 }
 _ADVISORY_LOCK = 0x7265736F6C766572
+# A replica that hangs or is cut off in a transaction must not keep its locks from the others.
+_LIMIT_TRANSACTION = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '10s', true),"
+    " set_config('lock_timeout', '2s', true)"
+)
 
 
 class Postgresql:
@@ -51,6 +56,7 @@ class Postgresql:
     @contextlib.contextmanager
     def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
         with _translated(), self._db.transaction():
+            self.execute(_LIMIT_TRANSACTION)
             if exclusive:
                 self.execute(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
             yield
@@ -64,10 +70,16 @@ class Postgresql:
             )
         )
 
+    def check_still_there(self) -> None:
+        """The server ends the connections to a database that it drops."""
+
     def prepare_to_write(self) -> None:
         """The server looks after its own files."""
 
     def close(self) -> None:
+        self._db.close()
+
+    def abandon(self) -> None:
         self._db.close()
 
 
@@ -75,5 +87,5 @@ class Postgresql:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except psycopg.Error as error:
+    except (psycopg.Error, UnicodeError) as error:
         raise HistoryError(str(error).partition("\n")[0]) from None

@@ -35,6 +35,9 @@ T = TypeVar("T")
 TIMEOUT = 5.0
 """For each step of a read, with the time that it waits for its turn."""
 _REST_AFTER_FAILURE = 1.0
+_LOG_AGAIN_AFTER = 60.0
+_SLOW, _MAX_HELD = 0.25, 256
+"""No more than this many reads wait behind one that has taken that many seconds."""
 _RUNS_AGE = 0.25
 _WRITER_LAG = 2.0
 _MAX_LINEAGES = 5000
@@ -94,6 +97,12 @@ class HistoryReader:
         if not (stretches and all(each.covered for each in stretches)):
             return inf, inf
         return max(each.since for each in stretches), min(each.until for each in stretches)
+
+    def require_written(self, at: float) -> None:
+        """Raises if that time waits for a writer that is behind, so that it is not yet a gap."""
+        lag = self._writer.lag() if self._writer else 0
+        if lag > _WRITER_LAG and at > self._clock.now() - lag - _WRITER_LAG:
+            raise self._failure(None)
 
     async def present(self) -> float:
         """Now, or the last moment that has been recorded if a writer is keeping that up to date."""
@@ -201,25 +210,38 @@ class HistoryReader:
         return timelines
 
     async def _ask(self, job: Callable[[Database], T]) -> T:
-        # Calls must not pile up behind a database that is known to fail.
+        # Calls that pile up behind a failing database would leave no room for present lookups.
         if self._clock.monotonic() < self._failed + _REST_AFTER_FAILURE:
+            raise self._failure(None)
+        if self._worker.busy_for() > (_SLOW if self._worker.waiting > _MAX_HELD else TIMEOUT):
+            raise self._failure(None)
+        if self._writer and self._writer.refusal:
             raise self._failure(None)
         try:
             async with asyncio.timeout(TIMEOUT):
-                result = await self._worker.run(job)
+                return await self._try_twice(job)
         except TimeoutError:
             raise self._failure(HistoryError(f"no reply within {TIMEOUT:g} s")) from None
         except HistoryError as error:
             raise self._failure(error) from None
-        self._problem = ""
-        return result
+
+    async def _try_twice(self, job: Callable[[Database], T]) -> T:
+        """The connection may have ended while it was idle, or the tables may not be made yet."""
+        try:
+            return await self._worker.run(job)
+        except HistoryError:
+            if self._writer is None:
+                raise
+            await self._writer.tried.wait()
+            return await self._worker.run(job)
 
     def _failure(self, error: HistoryError | None) -> HistoryError:
         """Callers of a server learn neither where the database is nor what it said."""
         if self._writer:
             self._writer.count_failure("read")
         if error is not None:
-            if self._problem != str(error) and not self.stands_alone:
+            has_passed = self._clock.monotonic() > self._failed + _LOG_AGAIN_AFTER
+            if (has_passed or self._problem != str(error)) and not self.stands_alone:
                 log.warning("cannot read the history in %s: %s", self._location, error)
             self._problem, self._failed = str(error), self._clock.monotonic()
         if self.stands_alone:

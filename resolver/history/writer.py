@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from resolver.core.backoff import Backoff
 from resolver.core.events import Event, Reset
@@ -18,11 +19,16 @@ from resolver.history.worker import Worker
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 
+T = TypeVar("T")
+
 _INTERVAL = 0.5
 _EXPIRY_INTERVAL = 2.0
 _EXPIRY_TIME = 0.25
 _LONGEST_RETRY = 5.0
 _LAST_WRITE_TIME = 3.0
+_SLOW_WRITE = 5.0
+_SLOW_CHECK = 60.0
+_PAUSE_PER_CHECK_TIME = 10
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +54,16 @@ class HistoryWriter:
         self.count_failure = count_failure
         self._worker = Worker(Database(location, writable=True))
         self._recorders: dict[Store, Recorder] = {}
+        self.refusal: UnusableError | None = None
+        """Why the database is being left alone. It must not be read either."""
+        self.tried = asyncio.Event()
+        """Is set once the tables exist, or the first try to make them has failed."""
         self._problem = ""
         self._written = clock.monotonic()
         self._announced = 0.0
         """Readers have been told that the time before this is no longer kept."""
         self._next_expiry = 0.0
-        self._registration = resolver.subscribe(self._follow)
+        resolver.subscribe(self._follow)
         self._follow(Reset())
 
     def lag(self) -> float:
@@ -71,11 +81,11 @@ class HistoryWriter:
         """Runs until cancelled, and then tries to write what is left."""
         try:
             await self._keep_writing()
-            await asyncio.Event().wait()
         except asyncio.CancelledError:
             with contextlib.suppress(HistoryError, TimeoutError):
                 async with asyncio.timeout(_LAST_WRITE_TIME):
-                    await self.flush()
+                    if self._recorders and not self.refusal:
+                        await self.flush()
                     await self.close()
             raise
 
@@ -85,6 +95,11 @@ class HistoryWriter:
     async def flush(self) -> None:
         """Writes all that has changed so far. Raises `HistoryError`."""
         began = self._clock.monotonic()
+        if self._problem or not self.tried.is_set():
+            try:
+                await self._run(Database.check, _SLOW_CHECK)
+            finally:
+                self.tried.set()
         for store, recorder in list(self._recorders.items()):
             if recorder.is_of_another_cluster():
                 log.warning("%s: recording anew, as it is now another cluster", store.name)
@@ -95,7 +110,7 @@ class HistoryWriter:
                 recorder = self._begin_run(store)
             try:
                 async for batch in recorder.batches():
-                    await self._worker.run(partial(Database.write, batch=batch))
+                    await self._run(partial(Database.write, batch=batch))
             except RunLostError:
                 recorder.stop("the database lost part of the recording")
                 raise
@@ -106,33 +121,28 @@ class HistoryWriter:
     async def expire(self) -> None:
         """Deletes for a short while. Readers have a whole interval to learn of what will go."""
         deadline, now = self._clock.monotonic() + _EXPIRY_TIME, self._clock.now()
-        while await self._worker.run(partial(Database.expire, until=self._announced)):
+        while await self._run(partial(Database.expire, until=self._announced)):
             if self._clock.monotonic() > deadline:
                 return
         self._next_expiry = self._clock.monotonic() + _EXPIRY_INTERVAL
         until = now - self._retention
-        await self._worker.run(partial(Database.announce_expiry, until=until, now=now))
+        await self._run(partial(Database.announce_expiry, until=until, now=now))
         self._announced = until
 
     async def _keep_writing(self) -> None:
-        """Returns only if the database must be left alone."""
         backoff = Backoff(_INTERVAL, _LONGEST_RETRY)
         while True:
             began = self._clock.monotonic()
             try:
-                # The check of a large file would take a core from the first sync.
-                if self._recorders:
-                    await self.flush()
-                    if began > self._next_expiry:
-                        await self.expire()
-                else:
-                    self._written = began
-            except UnusableError as error:
-                self._give_up(error)
-                return
-            except HistoryError as error:
+                await self._write_and_expire()
+            except Exception as error:
                 self._report(error)
-                await asyncio.sleep(backoff.next_delay())
+                pause = backoff.next_delay()
+                if isinstance(error, UnusableError):
+                    self.refusal = error
+                    # Each try reads the whole of a corrupt file.
+                    pause = max(pause, _PAUSE_PER_CHECK_TIME * (self._clock.monotonic() - began))
+                await asyncio.sleep(pause)
                 continue
             if self._problem:
                 log.info("the history in %s is being written again", self._location)
@@ -140,18 +150,39 @@ class HistoryWriter:
             backoff.reset()
             await asyncio.sleep(began + _INTERVAL - self._clock.monotonic())
 
-    def _report(self, error: HistoryError) -> None:
-        self.count_failure("write")
-        if self._problem != str(error):
-            self._problem = str(error)
-            log.warning("cannot write the history in %s: %s", self._location, error)
+    async def _write_and_expire(self) -> None:
+        # The check of a large file would take a core from the first sync.
+        if not self._recorders:
+            self._written = self._clock.monotonic()
+            return
+        if self.refusal:
+            # Only expiry comes across a corrupt record, so it must pass before anything is added.
+            await self._run(partial(Database.expire, until=self._announced), _SLOW_CHECK)
+        await self.flush()
+        self.refusal = None
+        if self._clock.monotonic() > self._next_expiry:
+            await self.expire()
 
-    def _give_up(self, error: UnusableError) -> None:
+    async def _run(self, job: Callable[[Database], T], slow_after: float = _SLOW_WRITE) -> T:
+        """Reports a job that hangs, and waits on, as a thread cannot be interrupted."""
+        slow = HistoryError(f"no reply within {slow_after:g} s")
+        timer = asyncio.get_running_loop().call_later(slow_after, self._report, slow)
+        try:
+            return await self._worker.run(job)
+        finally:
+            timer.cancel()
+
+    def _report(self, error: Exception) -> None:
         self.count_failure("write")
-        log.error("no history is recorded, and %s is left as it is: %s", self._location, error)
-        self._registration.cancel()
-        while self._recorders:
-            self._recorders.popitem()[1].stop(str(error))
+        if self._problem == str(error):
+            return
+        self._problem, where = str(error), self._location
+        if isinstance(error, UnusableError):
+            log.error("no history is recorded, and %s is left as it is: %s", where, error)
+        elif isinstance(error, HistoryError):
+            log.warning("cannot write the history in %s: %s", where, error)
+        else:
+            log.error("writing the history failed on an internal error", exc_info=error)
 
     def _follow(self, event: Event) -> None:
         if type(event) is Reset:

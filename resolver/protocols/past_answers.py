@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.errors import NotReadyError
 from resolver.core.events import Event, Reset
+from resolver.core.lookup import oldest_remembered
 from resolver.core.time.window import When
 from resolver.protocols.backend import Backend
 from resolver.runtime.caches import MAX_INTERVALS, Intervals
@@ -19,6 +20,7 @@ V = TypeVar("V")
 _NEARBY = 900.0
 """Each read also brings this many seconds on either side, as a log's next rows will need them."""
 _KEEP_FOR = 60.0
+_LONGEST_BATCH = 30.0
 _SETTLED_AFTER = 60.0
 """A replica takes back what it has said of the last few seconds, if its watch proves stalled."""
 
@@ -62,22 +64,28 @@ class PastAnswers(Generic[V]):
         resolver, now = self._resolver, self._clock.now()
         resolver.require_ready(cluster)
         since, until = self.remembered(now)
+        leaving = self._leaving_memory(now)
         needed = [
             (index, keys[index], at)
             for index, at in enumerate(times)
             if at
             and values[index] is None
-            and not since <= at < until
-            and (at < since < inf or self._history.is_needed(at, now, cluster))
+            and (
+                at < leaving
+                or at < since < inf
+                or (not since <= at < until and self._history.is_needed(at, now, cluster))
+            )
         ]
         if not needed:
             return
         try:
             past = await self._history.recall([(k, t - _NEARBY, t + _NEARBY) for _, k, t in needed])
         except NotReadyError:
-            for _, key, at in needed:
-                if resolver.resolve(key, When(at, now), cluster).outcome is Outcome.UNKNOWN:
+            for index, key, at in needed:
+                answer = resolver.resolve(key, When(at, now), cluster)
+                if answer.outcome is Outcome.UNKNOWN and self._history.is_needed(at, now, cluster):
                     raise
+                values[index] = self._derive(resolver.with_owner(answer, owner_kind))
                 if self._pacer.is_due():
                     await self._pacer.next_round()
             return
@@ -89,6 +97,8 @@ class PastAnswers(Generic[V]):
                 values[index] = value
                 continue
             answer = past.resolve(key, When(at, now), cluster)
+            if answer.miss is Miss.NOT_OBSERVED:
+                self._history.require_written(at)
             values[index] = value = self._derive(resolver.with_owner(answer, owner_kind))
             first = max(answer.since, at - _NEARBY)
             end = min(answer.until, at + _NEARBY, now - _SETTLED_AFTER)
@@ -96,6 +106,12 @@ class PastAnswers(Generic[V]):
             final = answer.miss is not Miss.NOT_OBSERVED and not answer.unsearched
             if plain and final and first <= at < end:
                 self._kept.insert(key, (first, end, bool(answer.miss), value), ())
+
+    def _leaving_memory(self, now: float) -> float:
+        """Earlier times could pass out of memory before their batch has been answered."""
+        oldest = [oldest_remembered(each.retention, now) for each in self._resolver.synced()]
+        latest = max(oldest, default=now)
+        return latest + min((now - latest) / 2, _LONGEST_BATCH)
 
     def _follow(self, event: Event) -> None:
         if type(event) is Reset:

@@ -12,6 +12,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from time import perf_counter
 
 from resolver.core.errors import NotReadyError
+from resolver.history.connection import HistoryError
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import (
     Exchange,
@@ -180,6 +181,8 @@ class Call(Slot):
             self.close()
         if isinstance(error, RefusalError):
             return error
+        if isinstance(error, HistoryError):
+            return RefusalError(Code.UNAVAILABLE, str(error), Reason.HISTORY_UNAVAILABLE)
         if isinstance(error, NotReadyError):
             return RefusalError(Code.UNAVAILABLE, str(error), Reason.NOT_READY)
         log.error("%s failed on an internal error", self._route.name, exc_info=error)

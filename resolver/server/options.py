@@ -140,7 +140,16 @@ class BehaviourOptions:
     )
     log_level: Literal["debug", "info", "warning", "error"] = option("info", "({default})")
 
+    def __post_init__(self) -> None:
+        # A 0 that was meant as "for ever", or a 30 without its unit, would delete the history.
+        if self.history_retention < 60:
+            raise InputError("--history-retention must be at least 1m; give a unit, as in 30d")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions(ListenerOptions, BehaviourOptions):
     """Every option of `resolver serve` but those of its source and of the OTLP proxy."""
+
+    def __post_init__(self) -> None:
+        ListenerOptions.__post_init__(self)
+        BehaviourOptions.__post_init__(self)

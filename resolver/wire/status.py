@@ -37,3 +37,5 @@ class Reason(StrEnum):
     """This replica is at one of its limits. The request may succeed later, or on another."""
     NOT_READY = "not-ready"
     """This replica has not finished its first sync."""
+    HISTORY_UNAVAILABLE = "history-unavailable"
+    """The time needs the history database, which is failing. Present lookups still succeed."""

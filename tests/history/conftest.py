@@ -4,6 +4,7 @@ from testbed.clock import Clock
 from testbed.history import WEEK, Recording, just_listed
 from testbed.objects import service
 from testbed.stores import ScriptedStore
+from tests.history.live import Live
 
 
 @pytest.fixture
@@ -25,3 +26,9 @@ def start(history, clock):
     yield start
     for each in started:
         each.close()
+
+
+@pytest.fixture
+def live(plane, namespace):
+    with Live(plane, namespace) as live:
+        yield live
