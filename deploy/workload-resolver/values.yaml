@@ -48,6 +48,23 @@ http:
   # Serve lookups in HTTP and JSON on 9480, with the TLS and the NetworkPolicy peers of gRPC.
   enabled: false
 
+# Keeps the past for days, and across restarts. Choose PostgreSQL or a volume.
+history:
+  retention: 7d
+  postgresql:
+    # A Secret with a postgresql:// URL, of a database that all replicas share. It is read at start.
+    existingSecret: ""
+    key: url
+    # Only for the NetworkPolicy.
+    port: 5432
+  # A SQLite file, for replicas=1. Each upgrade then stops the server for a moment.
+  volume:
+    enabled: false
+    # If empty, the chart makes a claim, which stays after an uninstall.
+    existingClaim: ""
+    size: 5Gi
+    storageClassName: ""
+
 otlp:
   # Where to forward, such as http://collector.monitoring:4317. Setting it opens 4317 and 4318.
   upstream: ""
@@ -89,6 +106,9 @@ networkPolicy:
   extraIngress: []
   # Whole rules. If empty, egress is not limited, as the chart cannot know the API server's address.
   egress: []
+  # Where history.postgresql is, if egress is limited. Outside the cluster, it needs an ipBlock.
+  historyTo:
+    - namespaceSelector: {}
 
 replicas: 2
 autoscaling:
@@ -101,7 +121,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# The request fits 20,000 pods and the limit 150,000, each with a full history.
+# The request fits 20,000 pods and the limit 150,000, each with --max-history reached.
 resources:
   requests:
     cpu: 250m

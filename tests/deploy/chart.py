@@ -86,7 +86,8 @@ class Release:
         assert command == "serve"
         volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
         for mount in container.get("volumeMounts", ()):
-            if content := self._content(volumes[mount["name"]]):
+            volume = volumes[mount["name"]]
+            if (content := self._content(volume)) or "persistentVolumeClaim" in volume:
                 folder, path = self._write(mount["name"], content), mount["mountPath"]
                 arguments = [each.replace(f"={path}", f"={folder}") for each in arguments]
         self.addresses.clear()

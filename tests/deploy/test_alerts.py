@@ -2,10 +2,11 @@
 
 import json
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from urllib.parse import urlencode
 
+import grpc
 import urllib3
 import yaml
 
@@ -68,6 +69,9 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
             jobs[job] = stack.enter_context(release.serve())
         denied = plane.kubeconfig(token="not-a-token")
         jobs["denied"] = stack.enter_context(Server("--kubeconfig", denied, ready=False))
+        watch = ["--kubeconfig", plane.kubeconfig(), "-n", release.namespace]
+        for job, folder in (("recording", tmp_path), ("no-folder", tmp_path / "missing")):
+            jobs[job] = stack.enter_context(Server(*watch, "--history", folder / "history.db"))
         proxy = stack.enter_context(FaultProxy(plane))
         source = ["--kubeconfig", plane.kubeconfig(server=proxy.url), "-n", release.namespace]
         receiver = f"127.0.0.1:{free_port()}"
@@ -90,12 +94,18 @@ def test_the_rules_load_and_tell_trouble_from_health(plane, release, tmp_path):
 
         def alerts_are_as_expected():
             jobs["refused"].resolve(f"{shop}/part")
+            for job in ("recording", "no-folder"):
+                with suppress(grpc.RpcError):
+                    jobs[job].resolve("10.8.0.5", at={"seconds": 1_700_000_000})
             urllib3.request("POST", f"http://{receiver}/v1/traces", json={"resourceSpans": [{}]})
             alerts = [each["labels"] for each in prometheus.get("alerts")["alerts"]]
             assert len(prometheus.get("query", query="resolver_ready")["result"]) == len(jobs)
             assert {(each.get("job"), each["alertname"]) for each in alerts} == {
                 ("refused", "ResolverWatchForbidden"),
                 ("refused", "ResolverChainsIncomplete"),
+                ("no-folder", "ResolverHistoryWritesFailing"),
+                ("no-folder", "ResolverHistoryReadsFailing"),
+                ("no-folder", "ResolverHistoryBehind"),
                 ("cut-off", "ResolverStale"),
                 ("cut-off", "ResolverOtlpFailing"),
                 ("denied", "ResolverUnavailable"),
@@ -144,11 +154,13 @@ def test_the_matched_share_alerts_when_it_falls_and_not_when_it_is_low(upstream,
         eventually(lambda: alerting_after("10.9.9.9") == ["falls"], 60, interval=0.1)
 
 
-def test_the_rules_and_the_manual_agree_with_what_is_exported():
+def test_the_rules_and_the_manual_agree_with_what_is_exported(plane, tmp_path):
     otlp = ["--otlp-listen", f"127.0.0.1:{free_port()}"]
     otlp += ["--otlp-upstream", f"http://127.0.0.1:{free_port()}"]
     with Server("--demo", "--pod-info-metric", *otlp, http=True) as server:
         metrics = exported(server)
+    with Server("--kubeconfig", plane.kubeconfig(), "--history", tmp_path / "history.db") as server:
+        metrics |= exported(server)
     assert {name for rule in RULES for name in METRIC.findall(rule["expr"])} <= metrics
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     ours = {name for name in metrics if name.startswith("resolver_")}

@@ -24,7 +24,7 @@ groups:
           and on (job, instance) max_over_time(resolver_ready[30m])
         labels: {severity: warning}
         annotations:
-          summary: A replica keeps restarting, and loses its history each time.
+          summary: A replica keeps restarting, and loses what is in memory each time.
           description: See whether {{ $labels.instance }} reaches its memory limit.
 
       - alert: ResolverClusterNotSynced
@@ -82,6 +82,30 @@ groups:
         annotations:
           summary: Deleted pods are forgotten before the retention ends.
           description: Raise --max-history, or lower --retention, for cluster {{ $labels.cluster }}.
+
+      - alert: ResolverHistoryWritesFailing
+        expr: rate(resolver_history_failures_total{operation!="read"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history database is not taking writes.
+          description: The log of {{ $labels.instance }} says why. Present answers are not affected.
+
+      - alert: ResolverHistoryReadsFailing
+        expr: rate(resolver_history_failures_total{operation="read"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Lookups that need the history database get UNAVAILABLE.
+          description: The log of {{ $labels.instance }} says why. Present answers are not affected.
+
+      - alert: ResolverHistoryBehind
+        expr: resolver_history_lag_seconds > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history database lags, and a restart would leave that time as a gap.
+          description: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind."
 
       - alert: ResolverRefusingCalls
         expr: rate(resolver_calls_refused_total[5m]) > 1 or rate(resolver_waits_refused_total[5m]) > 1

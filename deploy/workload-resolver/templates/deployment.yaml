@@ -2,6 +2,7 @@
 {{- $mutual := include "resolver.mutual" . }}
 {{- $otlpMode := include "resolver.otlpMode" . }}
 {{- $otlpSecret := include "resolver.otlpSecret" . }}
+{{- $history := .Values.history }}
 {{- $ports := include "resolver.ports" . | fromYaml }}
 {{- $host := ternary (printf "[%s]" .Values.listenAddress) .Values.listenAddress (contains ":" .Values.listenAddress) }}
 {{- if and .Values.clusterName .Values.kubeconfigSecret }}
@@ -15,9 +16,15 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
+    {{- if $history.volume.enabled }}
+    # A new pod on another node could not mount the volume while the old one runs.
+    type: Recreate
+    {{- else }}
+    type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0
+    {{- end }}
   # Gives callers time to find a new replica before an old one stops.
   minReadySeconds: 30
   selector:
@@ -41,6 +48,11 @@ spec:
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 45 }}
       securityContext:
         runAsNonRoot: true
+        {{- if $history.volume.enabled }}
+        # The image's group, as a new volume belongs to root.
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        {{- end }}
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -75,6 +87,12 @@ spec:
             {{- if .Values.rules }}
             - --rules=/etc/resolver/rules/rules.yaml
             {{- end }}
+            {{- if $history.volume.enabled }}
+            - --history=/var/lib/resolver/history.db
+            {{- end }}
+            {{- if or $history.volume.enabled $history.postgresql.existingSecret }}
+            - --history-retention={{ $history.retention }}
+            {{- end }}
             {{- if .Values.metrics.podInfo }}
             - --pod-info-metric
             {{- end }}
@@ -100,6 +118,11 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
+            {{- with $history.postgresql.existingSecret }}
+            - name: RESOLVER_HISTORY
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $history.postgresql.key }}}
+            {{- end }}
             {{- with .Values.otlp.headersSecret }}
             - name: RESOLVER_OTLP_UPSTREAM_HEADER
               valueFrom:
@@ -117,7 +140,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
             timeoutSeconds: 3
-          # Patient, as a restart loses the history. It passes during a long first sync.
+          # Patient, as a restart loses what is in memory. It passes during a long first sync.
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 10
@@ -145,6 +168,9 @@ spec:
             - {name: clusters, mountPath: /etc/resolver/clusters, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             {{- end }}
+            {{- if $history.volume.enabled }}
+            - {name: history, mountPath: /var/lib/resolver}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -171,6 +197,11 @@ spec:
         # A kubeconfig's keys pass through temporary files, which should not reach a disk.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- end }}
+        {{- if $history.volume.enabled }}
+        - name: history
+          persistentVolumeClaim:
+            claimName: {{ $history.volume.existingClaim | default (printf "%s-history" $name) | quote }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -22,9 +22,15 @@ spec:
     {{- with .extraIngress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
-  {{- with .egress }}
+  {{- if .egress }}
   egress:
-    {{- toYaml . | nindent 4 }}
+    {{- toYaml .egress | nindent 4 }}
+    {{- if and $.Values.history.postgresql.existingSecret .historyTo }}
+    - ports:
+        - port: {{ $.Values.history.postgresql.port }}
+      to:
+        {{- toYaml .historyTo | nindent 8 }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}
