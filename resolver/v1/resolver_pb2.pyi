@@ -168,9 +168,13 @@ class _MissReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MissReason
     MISS_REASON_NO_HOLDER: _MissReason.ValueType  # 1
     """Nothing holds the key, or held it at that time."""
     MISS_REASON_BEFORE_RETENTION: _MissReason.ValueType  # 2
-    """`at` is older than the retention, and no stored object's timestamps reach back to it."""
+    """`at` is older than the retention, which with a history database is that of the database, and no
+    stored object's timestamps reach back to it.
+    """
     MISS_REASON_NOT_OBSERVED: _MissReason.ValueType  # 3
-    """`at` is before our start, in an outage or delay, or in history that was evicted."""
+    """`at` is before our start, in an outage or delay, or in history that was evicted, and no history
+    database has a record of that time.
+    """
     MISS_REASON_IN_THE_FUTURE: _MissReason.ValueType  # 4
     """`at` is more than 5 s ahead of the server's clock."""
     MISS_REASON_CLUSTER_UNREACHABLE: _MissReason.ValueType  # 5
@@ -184,9 +188,13 @@ MISS_REASON_UNSPECIFIED: MissReason.ValueType  # 0
 MISS_REASON_NO_HOLDER: MissReason.ValueType  # 1
 """Nothing holds the key, or held it at that time."""
 MISS_REASON_BEFORE_RETENTION: MissReason.ValueType  # 2
-"""`at` is older than the retention, and no stored object's timestamps reach back to it."""
+"""`at` is older than the retention, which with a history database is that of the database, and no
+stored object's timestamps reach back to it.
+"""
 MISS_REASON_NOT_OBSERVED: MissReason.ValueType  # 3
-"""`at` is before our start, in an outage or delay, or in history that was evicted."""
+"""`at` is before our start, in an outage or delay, or in history that was evicted, and no history
+database has a record of that time.
+"""
 MISS_REASON_IN_THE_FUTURE: MissReason.ValueType  # 4
 """`at` is more than 5 s ahead of the server's clock."""
 MISS_REASON_CLUSTER_UNREACHABLE: MissReason.ValueType  # 5
@@ -917,7 +925,7 @@ class ExplainResponse(_message.Message):
 
     @_typing.final
     class Holder(_message.Message):
-        """A pod, Node or Service that claims the key, or did within the retention."""
+        """A pod, Node or Service that claims the key, or did within the retention or stored history."""
 
         DESCRIPTOR: _descriptor.Descriptor
 

@@ -43,7 +43,8 @@ class ResolverStub:
 
     A miss or a malformed key is an answer, not an error. The errors are:
 
-    UNAVAILABLE          the first sync has not finished; retry, or ask another replica
+    UNAVAILABLE          the first sync has not finished, or `at` needs the history database and
+    that is failing; retry, or ask another replica
     INVALID_ARGUMENT     the request as a whole is malformed or over a limit
     RESOURCE_EXHAUSTED   a message would be over 4 MiB, or the server is overloaded
     """
@@ -109,7 +110,8 @@ class ResolverServicer:
 
     A miss or a malformed key is an answer, not an error. The errors are:
 
-    UNAVAILABLE          the first sync has not finished; retry, or ask another replica
+    UNAVAILABLE          the first sync has not finished, or `at` needs the history database and
+    that is failing; retry, or ask another replica
     INVALID_ARGUMENT     the request as a whole is malformed or over a limit
     RESOURCE_EXHAUSTED   a message would be over 4 MiB, or the server is overloaded
     """
@@ -229,7 +231,8 @@ class Resolver:
 
     A miss or a malformed key is an answer, not an error. The errors are:
 
-    UNAVAILABLE          the first sync has not finished; retry, or ask another replica
+    UNAVAILABLE          the first sync has not finished, or `at` needs the history database and
+    that is failing; retry, or ask another replica
     INVALID_ARGUMENT     the request as a whole is malformed or over a limit
     RESOURCE_EXHAUSTED   a message would be over 4 MiB, or the server is overloaded
     """
