@@ -74,6 +74,8 @@ otlp:
   headersSecret: ""
   # Match a resource that names no pod by the sender's address. Wrong behind any forwarder.
   peerIsPod: false
+  # Add what the kubernetesAttributes preset of the Collector's chart does. `rules` add to it.
+  collectorPreset: false
   tls:
     # shared: as for lookups. plaintext: anyone that networkPolicy.otlpFrom lets in, as stock SDKs
     # need. server: the same, over TLS. mutual: senders need a certificate, which opens no lookups.

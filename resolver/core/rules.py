@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from resolver.core.records import Kind, Pairs, Reference
+from resolver.core.records import NAMESPACE, NODE, REPLICA_SET, Kind, Pairs, Reference
+
+BUILT_IN_OWNERS: tuple[Kind, ...] = (
+    REPLICA_SET,
+    ("apps", "Deployment"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("batch", "Job"),
+    ("batch", "CronJob"),
+    ("", "ReplicationController"),
+)
+"""The owners that OpenTelemetry's conventions have attributes for."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,66 @@ class Selection:
 
     def __bool__(self) -> bool:
         return bool(self.labels or self.annotations)
+
+
+class Copy(NamedTuple):
+    """A label or annotation that telemetry gets. `key` and `target` end in `*` both or neither."""
+
+    key: str
+    target: str
+    """The attribute's name."""
+    keeps_empty: bool = False
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What telemetry gets of one object. Of two with one target, the earlier wins."""
+
+    labels: tuple[Copy, ...] = ()
+    annotations: tuple[Copy, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.labels or self.annotations)
+
+    @cached_property
+    def selection(self) -> Selection:
+        """The keys that must be kept of the object."""
+        return Selection(
+            Patterns.of(each.key for each in self.labels),
+            Patterns.of(each.key for each in self.annotations),
+        )
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """What the OTLP proxy adds and matches by, beyond what it always does."""
+
+    pod: Copies
+    namespace: Copies
+    node: Copies
+    workload: Copies
+    owners: Mapping[Kind, Copies]
+    """It has only the built-in kinds of which something is copied."""
+    attributes: frozenset[str]
+    """The optional attributes that are turned on."""
+    service_name_from_owner: bool
+    start_time_from_creation: bool
+    address_attributes: tuple[str, ...]
+    """Where a resource may have its pod's address, besides `k8s.pod.ip`."""
+
+    @property
+    def reads_namespaces(self) -> bool:
+        return bool(self.namespace) or "k8s.cluster.uid" in self.attributes
+
+    def kept_of(self, kind: Kind) -> Selection:
+        """What telemetry needs of an object that is not the resource's own pod."""
+        if kind in (NODE, NAMESPACE):
+            return (self.node if kind == NODE else self.namespace).selection
+        own, workload = self.owners.get(kind, _NO_COPIES).selection, self.workload.selection
+        return Selection(own.labels | workload.labels, own.annotations | workload.annotations)
+
+
+_NO_COPIES = Copies()
 
 
 class NameLabel(NamedTuple):
@@ -87,12 +158,11 @@ class Rules:
     cluster_domains: tuple[str, ...]
     expose: Selection
     """What answers show of a pod."""
-    telemetry: Mapping[str, Selection]
-    """What OTLP resources get of their `pod`, `namespace` and `node`."""
+    telemetry: Telemetry
 
     @cached_property
     def kept_pod_annotations(self) -> Patterns:
-        return self.expose.annotations | self.telemetry["pod"].annotations
+        return self.expose.annotations | self.telemetry.pod.selection.annotations
 
     def followable(self, references: tuple[Reference, ...]) -> tuple[Reference, ...]:
         """The references that the walk may take: controllers, or else untagged owners."""

@@ -36,6 +36,13 @@ def store_resource(resource: Resource) -> stored.Resource:
     )
 
 
+def _store_owner(owner: Resource, rules: Rules) -> stored.Resource:
+    kept, resource = rules.telemetry.kept_of(owner.kind), store_resource(owner)
+    resource.labels = kept.labels.select(owner.labels)
+    resource.annotations = kept.annotations.select(owner.annotations)
+    return resource
+
+
 def load_resource(resource: stored.Resource) -> Resource:
     return Resource(
         resource.api_version,
@@ -45,6 +52,8 @@ def load_resource(resource: stored.Resource) -> Resource:
         resource.uid,
         tuple(map(Reference._make, resource.references)),
         ports=tuple([ServicePort(number, number) for number in resource.ports]),
+        labels=resource.labels,
+        annotations=resource.annotations,
     )
 
 
@@ -92,7 +101,8 @@ def load_pod(pod: stored.Pod, template: Template) -> Pod:
 
 def store_lineage(lineage: Lineage, rules: Rules) -> stored.Lineage:
     """It has no ID yet."""
-    template, exposed = lineage.template, rules.expose.labels | rules.telemetry["pod"].labels
+    template = lineage.template
+    exposed = rules.expose.labels | rules.telemetry.pod.selection.labels
     return stored.Lineage(
         id=0,
         namespace=template.namespace,
@@ -102,9 +112,9 @@ def store_lineage(lineage: Lineage, rules: Rules) -> stored.Lineage:
         containers=template.containers,
         host_network=template.host_network,
         annotated_owners=template.annotated_owners,
-        chain=tuple(map(store_resource, lineage.chain)),
+        chain=tuple([_store_owner(link, rules) for link in lineage.chain]),
         root=store_resource(lineage.root),
-        workload=store_resource(lineage.workload),
+        workload=_store_owner(lineage.workload, rules),
         name_source=lineage.name_source,
         end=lineage.end,
         unread=store_resource(lineage.unread) if lineage.unread else None,

@@ -61,6 +61,9 @@ class Resource(Stored):
     uid: str
     references: tuple[Reference, ...]
     ports: tuple[int, ...]
+    labels: Pairs = ()
+    annotations: Pairs = ()
+    """These two hold what telemetry copies of an owner."""
 
 
 class Pod(Stored):

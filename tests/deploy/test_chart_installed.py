@@ -8,6 +8,7 @@ import shlex
 import subprocess
 
 import pytest
+import urllib3
 
 from testbed.binaries import require
 from testbed.objects import deployment, obj, pod
@@ -15,6 +16,7 @@ from testbed.rest import ApiError
 from testbed.server import COMMAND, environment
 from testbed.tls_caller import REFUSED, ask, ask_on, export, identity
 from tests.deploy.chart import NAME
+from tests.protocols.otlp.messages import JSON, attributes, to_json, traces
 
 GROUP = "chart.example.test"
 SECRETS = ("-ca", "-tls", "-client")
@@ -180,3 +182,15 @@ def test_telemetry_goes_through_with_a_header_from_a_secret(plane, release, shop
     added = {each.key: each.value for each in request.resource_spans[0].resource.attributes}
     assert added["k8s.workload.name"].string_value == "plant"
     assert (headers["x-tenant"], headers["x-key"]) == ("a", "b,c")
+
+
+def test_a_plaintext_sender_gets_the_presets_attributes(plane, release, shop, upstream):
+    otlp = {"upstream": upstream.url, "collectorPreset": True, "tls": {"mode": "plaintext"}}
+    notes = release.apply(rbac=WIDGETS, otlp=otlp)
+    assert f"value: http://{NAME}.{release.namespace}.svc:4318" in notes
+    request = traces({"k8s.namespace.name": shop, "k8s.pod.name": "part"})
+    with release.serve():
+        url = f"http://{release.addresses['--otlp-http-listen']}/v1/traces"
+        urllib3.request("POST", url, body=to_json(request), headers={"Content-Type": JSON})
+    system = plane.api.get("v1", "Namespace", None, "kube-system")
+    assert attributes(upstream.received[0][0])["k8s.cluster.uid"] == system["metadata"]["uid"]

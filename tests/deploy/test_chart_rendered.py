@@ -5,6 +5,7 @@ import tomllib
 import pytest
 import yaml
 
+from resolver.sources.files.rules_file import load_rules
 from tests.deploy.chart import CHART, ROOT, helm, refusal, render
 
 
@@ -94,6 +95,25 @@ def test_otlp_has_tls_of_its_own_and_lookups_stay_closed(mode, secret, options, 
     assert "--allow-unauthenticated" not in names
     ports = {each["port"]: each["appProtocol"] for each in objects["Service"][0]["spec"]["ports"]}
     assert (ports[50051], ports[4317]) == ("tls", protocol)
+
+
+@pytest.mark.parametrize(
+    ("preset", "attribute", "granted"),
+    [
+        (True, "k8s.node.uid", True),
+        (False, "k8s.cluster.uid", True),
+        (False, "k8s.node.uid", False),
+    ],
+)
+def test_namespaces_are_granted_just_when_the_rules_read_them(preset, attribute, granted, tmp_path):
+    own = {"telemetry": {"attributes": [attribute]}}
+    objects = render(otlp={"collectorPreset": preset}, rules=own)
+    (path := tmp_path / "rules.yaml").write_text(objects["ConfigMap"][0]["data"]["rules.yaml"])
+    telemetry = load_rules(path).telemetry
+    assert attribute in telemetry.attributes
+    assert telemetry.service_name_from_owner == preset
+    assert telemetry.reads_namespaces == granted
+    assert ("namespaces" in objects["ClusterRole"][0]["rules"][0]["resources"]) == granted
 
 
 def test_http_has_the_guards_of_grpc():

@@ -70,3 +70,15 @@ otlp-http: 4318
 {{- fail "otlp.tls.existingSecret needs otlp.tls.mode server or mutual" -}}
 {{- end -}}
 {{- end -}}
+
+{{/* The --rules file, or nothing. The operator's document comes last, so that it wins. */}}
+{{- define "resolver.rules" -}}
+{{- $documents := list -}}
+{{- if .Values.otlp.collectorPreset -}}
+{{- $documents = append $documents (.Files.Get "files/collector-preset.yaml" | trim) -}}
+{{- end -}}
+{{- with .Values.rules -}}
+{{- $documents = append $documents (toYaml .) -}}
+{{- end -}}
+{{- join "\n---\n" $documents -}}
+{{- end -}}

@@ -24,7 +24,8 @@
 {{- if not .Values.namespaces -}}
   {{- $core = append $core "nodes" -}}
   {{- $copied := (.Values.rules.telemetry).namespace | default dict -}}
-  {{- if or $copied.labels $copied.annotations -}}
+  {{- $optional := (.Values.rules.telemetry).attributes | default list -}}
+  {{- if or $copied.labels $copied.annotations (has "k8s.cluster.uid" $optional) .Values.otlp.collectorPreset -}}
     {{- $core = append $core "namespaces" -}}
   {{- end -}}
 {{- end -}}

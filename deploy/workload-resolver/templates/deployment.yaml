@@ -3,6 +3,7 @@
 {{- $otlpMode := include "resolver.otlpMode" . }}
 {{- $otlpSecret := include "resolver.otlpSecret" . }}
 {{- $history := .Values.history }}
+{{- $rules := include "resolver.rules" . }}
 {{- $ports := include "resolver.ports" . | fromYaml }}
 {{- $host := ternary (printf "[%s]" .Values.listenAddress) .Values.listenAddress (contains ":" .Values.listenAddress) }}
 {{- if and .Values.clusterName .Values.kubeconfigSecret }}
@@ -36,7 +37,7 @@ spec:
         {{- merge (include "resolver.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # Rules are read once, so a change must replace the pods.
-        checksum/rules: {{ toYaml .Values.rules | sha256sum | quote }}
+        checksum/rules: {{ $rules | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -84,7 +85,7 @@ spec:
             {{- if .Values.kubeconfigSecret }}
             - --kubeconfig=/etc/resolver/clusters
             {{- end }}
-            {{- if .Values.rules }}
+            {{- if $rules }}
             - --rules=/etc/resolver/rules/rules.yaml
             {{- end }}
             {{- if $history.volume.enabled }}
@@ -161,7 +162,7 @@ spec:
             {{- if $mutual }}
             - {name: tls, mountPath: /etc/resolver/tls, readOnly: true}
             {{- end }}
-            {{- if .Values.rules }}
+            {{- if $rules }}
             - {name: rules, mountPath: /etc/resolver/rules, readOnly: true}
             {{- end }}
             {{- if .Values.kubeconfigSecret }}
@@ -185,7 +186,7 @@ spec:
           secret:
             secretName: {{ .Values.tls.existingSecret | default (printf "%s-tls" $name) | quote }}
         {{- end }}
-        {{- if .Values.rules }}
+        {{- if $rules }}
         - name: rules
           configMap:
             name: {{ $name }}-rules

@@ -1,8 +1,8 @@
-{{- with .Values.rules }}
+{{- with include "resolver.rules" . }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "resolver.metadata" (list $ "-rules") }}
 data:
   rules.yaml: |
-    {{- toYaml . | nindent 4 }}
+    {{- . | nindent 4 }}
 {{- end }}

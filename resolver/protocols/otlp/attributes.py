@@ -1,19 +1,20 @@
 """The attributes that describe a pod, and which of them a resource gets."""
 
 import time
+from typing import NamedTuple
 
-from resolver.core.records import Container, Pairs, Pod, Resource
-from resolver.core.rules import Rules
+from resolver.core.records import REPLICA_SET, Container, Pod
+from resolver.core.rules import Telemetry
 from resolver.core.walk import Lineage
+from resolver.protocols.otlp.copied import Draft, copied, copied_from_owners
 from resolver.protocols.otlp.matching import OWNER_KEYS, UNDECLARED, Sent
 
 Attributes = dict[str, str | list[str]]
 
 SERVICE_NAME = "service.name"
 
-_ANNOTATION_PREFIX = "resource.opentelemetry.io/"
-# Whoever can annotate a pod must not be able to pass it off as another.
-_RESERVED = ("k8s.", "container.")
+_PARENT_KINDS = {REPLICA_SET[1]: "Deployment", "Job": "CronJob"}
+_SERVICE_KINDS = (*_PARENT_KINDS, "StatefulSet", "DaemonSet")
 _IMAGE_KEYS = ("container.image.name", "container.image.tag", "container.image.tags")
 # Each describes one thing. Where the sender means another, ours would make a mixture of the two.
 _GROUPS = (
@@ -24,49 +25,64 @@ _GROUPS = (
 _GROUP_OF = {key: group for group in _GROUPS for key in group}
 
 
-def shared_attributes(rules: Rules, lineage: Lineage, container: Container | None) -> Attributes:
+class Shared(NamedTuple):
     """What is the same for all of a pod's siblings."""
-    template = lineage.template
-    attributes: Attributes = {"k8s.namespace.name": template.namespace}
+
+    attributes: Attributes
+    copied_keys: frozenset[str]
+    """The attributes that the pod's labels and owners decide, which only its annotations beat."""
+    container: Container | None
+    """The container that the attributes describe."""
+
+
+def shared_attributes(telemetry: Telemetry, lineage: Lineage, named: Container | None) -> Shared:
+    """`named` is the container that the sender names, if any."""
+    template, optional = lineage.template, telemetry.attributes
+    draft: Draft = {"k8s.namespace.name": template.namespace}
     for link in lineage.chain:
-        if (keys := OWNER_KEYS.get(link.kind)) and keys[0] not in attributes:
-            attributes[keys[0]] = link.name
+        if (keys := OWNER_KEYS.get(link.kind)) and keys[0] not in draft:
+            draft[keys[0]] = link.name
             if link.uid:
-                attributes[keys[1]] = link.uid
+                draft[keys[1]] = link.uid
     if not lineage.provisional:
-        attributes["k8s.workload.name"] = attributes[SERVICE_NAME] = lineage.workload.name
-        attributes["k8s.workload.kind"] = lineage.workload.kind[1]
-    if container and container is not UNDECLARED:
-        attributes["k8s.container.name"] = container.name
-        attributes |= _image(container.image)
-    elif not container and len(template.containers) == 1:
-        # Not its name, which would turn a metric of the pod into one of a container.
-        attributes |= _image(template.containers[0].image)
-    if labels := rules.telemetry["pod"].labels:
-        attributes |= _prefixed("k8s.pod.label.", labels.select(template.labels))
-    return attributes
+        draft["k8s.workload.name"] = draft[SERVICE_NAME] = lineage.workload.name
+        draft["k8s.workload.kind"] = lineage.workload.kind[1]
+    if telemetry.service_name_from_owner:
+        draft[SERVICE_NAME] = _owner_name(lineage)
+    if "service.namespace" in optional:
+        draft["service.namespace"] = template.namespace
+    container = None if named is UNDECLARED else named
+    if not named and len(template.containers) == 1:
+        container = template.containers[0]
+    if container:
+        # A name that nobody asked for would turn a metric of the pod into one of a container.
+        if named or "k8s.container.name" in optional:
+            draft["k8s.container.name"] = container.name
+        draft |= _image(container.image, with_version="service.version" in optional)
+    copies = copied_from_owners(telemetry, lineage) | copied(telemetry.pod.labels, template.labels)
+    return Shared(known(draft | copies), frozenset(copies), container)
 
 
-def own_attributes(rules: Rules, pod: Pod) -> Attributes:
-    attributes: Attributes = {"k8s.pod.name": pod.name, "k8s.pod.uid": pod.uid}
-    if start := pod.started or pod.created:
-        attributes["k8s.pod.start_time"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start))
+def own_attributes(telemetry: Telemetry, pod: Pod, shared: Shared, places: Draft) -> Draft:
+    """Each of these replaces a shared one. `places` is of the pod's node, namespace and cluster."""
+    draft: Draft = {"k8s.pod.name": pod.name, "k8s.pod.uid": pod.uid}
+    if start := pod.created if telemetry.start_time_from_creation else pod.started or pod.created:
+        draft["k8s.pod.start_time"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start))
     if pod.placement.node:
-        attributes["k8s.node.name"] = pod.placement.node
-    for key, value in rules.telemetry["pod"].annotations.select(pod.annotations):
-        name = key.removeprefix(_ANNOTATION_PREFIX)
-        if name == key:
-            attributes[f"k8s.pod.annotation.{key}"] = value
-        elif name and value and not name.lower().startswith(_RESERVED):
-            attributes[name] = value
-    return attributes
+        draft["k8s.node.name"] = pod.placement.node
+    if telemetry.service_name_from_owner and not _has_service_owner(pod):
+        draft[SERVICE_NAME] = pod.name
+    if shared.container and "service.instance.id" in telemetry.attributes:
+        parts = (pod.template.namespace, pod.name, shared.container.name)
+        draft["service.instance.id"] = ".".join(parts)
+    draft |= places
+    for key in shared.copied_keys:
+        draft.pop(key, None)
+    return draft | copied(telemetry.pod.annotations, pod.annotations)
 
 
-def listed_attributes(holder: Resource) -> Attributes:
-    """Of a Node or Namespace, which keep only what the rules list."""
-    prefix = f"k8s.{holder.kind[1].lower()}"
-    labels = _prefixed(f"{prefix}.label.", holder.labels)
-    return labels | _prefixed(f"{prefix}.annotation.", holder.annotations)
+def known(draft: Draft) -> Attributes:
+    return {key: value for key, value in draft.items() if value is not None}
 
 
 def withheld(attributes: Attributes, sent: Sent) -> set[str]:
@@ -81,17 +97,36 @@ def withheld(attributes: Attributes, sent: Sent) -> set[str]:
     return keys
 
 
-def _prefixed(prefix: str, pairs: Pairs) -> Attributes:
-    return {prefix + key: value for key, value in pairs}
+def _has_service_owner(pod: Pod) -> bool:
+    return any(each.kind[1] in _SERVICE_KINDS for each in pod.template.references)
 
 
-def _image(reference: str) -> Attributes:
+def _owner_name(lineage: Lineage) -> str | None:
+    """The owner that the conventions name a service after. As in the Collector, of any group."""
+    owners = [each for each in lineage.template.references if each.kind[1] in _SERVICE_KINDS]
+    if not owners:
+        return None
+    owner, chain = owners[0], lineage.chain
+    if parent_kind := _PARENT_KINDS.get(owner.kind[1]):
+        if len(chain) > 1 and chain[0].uid == owner.uid and chain[1].kind[1] == parent_kind:
+            return chain[1].name
+        if lineage.provisional and len(chain) == 1:
+            return None
+    return owner.name
+
+
+def _image(reference: str, *, with_version: bool) -> Draft:
     """Reads `[host[:port]/]path[:tag][@digest]`."""
     name, _, digest = reference.partition("@")
-    tag = "" if digest else "latest"
+    tag = ""
     if ":" in name.rpartition("/")[2]:
         name, _, tag = name.rpartition(":")
     if not name:
         return {}
-    values: tuple[str | list[str], ...] = (name, tag, [tag]) if tag else (name,)
-    return dict(zip(_IMAGE_KEYS, values, strict=False))
+    draft: Draft = {"container.image.name": name}
+    if with_version and (tag or digest):
+        draft["service.version"] = "@".join(filter(None, (tag, digest)))
+    if tag or not digest:
+        draft["container.image.tag"] = tag or "latest"
+        draft["container.image.tags"] = [tag or "latest"]
+    return draft

@@ -3,24 +3,25 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from resolver.core.answer import Answer
 from resolver.core.events import CoverageChanged, Event, NamespaceChanged, NodeChanged, Reset
 from resolver.core.key_cache import KeyCache
-from resolver.core.records import NAMESPACE, NODE, Container, Kind
+from resolver.core.records import NAMESPACE, NODE, Container
 from resolver.core.time.window import MAX_CLOCK_SKEW
 from resolver.core.walk import Lineage
 from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.attributes import (
     Attributes,
-    listed_attributes,
+    known,
     own_attributes,
     shared_attributes,
     withheld,
 )
+from resolver.protocols.otlp.copied import Draft
 from resolver.protocols.otlp.holders import SENDER_SKEW
 from resolver.protocols.otlp.late import LATE_AFTER, LateData, is_current
-from resolver.protocols.otlp.matching import Search, Sent, SentKeys
+from resolver.protocols.otlp.matching import Search, Sent, SentKeys, key_of
 from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.places import Places
 from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Edit, Request
 from resolver.protocols.otlp.times import TimeRange
 from resolver.protocols.stats import tally_of
@@ -86,7 +87,7 @@ class Editor:
             if (weight := weight + edit.weight) > _BYTES_BETWEEN_PAUSES:
                 weight = 0
                 await self._pacer.pause()
-        if self.late and any(edit.result == "unknown" for edit in edits):
+        if self.late and any(edit.has_unknown_key for edit in edits):
             if not times_read:
                 first, _ = await request.time_range(arrival)
             if first < arrival - LATE_AFTER:
@@ -106,14 +107,14 @@ class Editor:
         ranges: list[TimeRange],
         arrival: float,
     ) -> None:
-        """Replaces the edits of unknown resources with what the history finds for them."""
-        encoding, growth = type(request), 0
+        """Gives each resource that has an unknown key the edit that the history finds for it."""
+        encoding, growth, telemetry = type(request), 0, self._resolver.rules.telemetry
         for start in range(0, len(edits), _RESOURCES_PER_READ):
             indexes, spans = [], []
             for index in range(start, min(start + _RESOURCES_PER_READ, len(edits))):
-                if edits[index].result == "unknown" and late.needs_history(ranges[index], arrival):
+                if edits[index].has_unknown_key and late.needs_history(ranges[index], arrival):
                     first, last = ranges[index]
-                    keys = SentKeys.of(_read(encoding, request.resources[index]))
+                    keys = SentKeys.of(_read(encoding, request.resources[index]), telemetry)
                     spans += [(key, first - SENDER_SKEW, last + SENDER_SKEW) for key in keys if key]
                     if any(keys):
                         indexes.append(index)
@@ -123,7 +124,10 @@ class Editor:
             past = await late.history.recall(spans)
             for index in indexes:
                 name = (encoding.__name__, "", request.resources[index])
-                edits[index] = edit = self._search(encoding, name, ranges[index], past)
+                edit = self._search(encoding, name, ranges[index], past)
+                # Where the history does not know the container either, memory's match stands.
+                if edit.result != "unknown" or edits[index].result == "unknown":
+                    edits[index] = edit
                 if (growth := growth + len(edit.own) + len(edit.shared)) > self._max_growth:
                     return
                 await self._pacer.pause()
@@ -142,41 +146,40 @@ class Editor:
         search = Search(self._resolver, sent, made, self._clock.now(), past)
         match = search.match(peer)
         kept, own, shared, weight = None, b"", b"", _EDIT_OVERHEAD + len(resource)
-        if match.found and (answer := match.answer) and answer.lineage:
-            own_part = self._own_attributes(answer, sent, search.keys)
-            shared_part = shared_attributes(self._resolver.rules, answer.lineage, match.container)
-            left_out = shared_part.keys() & (withheld(shared_part, sent) | own_part.keys())
+        places, telemetry = Places(self._resolver, search.keys), self._resolver.rules.telemetry
+        draft: Draft = {}
+        shared_keys: set[str] = set()
+        if match.found and (answer := match.answer) and answer.pod and answer.lineage:
+            common = shared_attributes(telemetry, answer.lineage, match.container)
+            of_places = places.of_pod(answer.pod, answer.cluster)
+            draft = own_attributes(telemetry, answer.pod, common, of_places)
+            left_out = common.attributes.keys() & (withheld(common.attributes, sent) | draft.keys())
             shared, is_new = self._shared_piece(
-                encoding, answer.lineage, match.container, shared_part, left_out
+                encoding, answer.lineage, match.container, common.attributes, left_out
             )
-            replaced = (own_part.keys() | (shared_part.keys() - left_out)) & sent.keys()
+            shared_keys = common.attributes.keys() - left_out
+            weight += len(shared) if is_new else 0
+        elif match.result == "unnamed":
+            draft = places.without_pod(sent)
+        if draft:
+            own_part = known(draft)
+            for key in withheld(own_part, sent):
+                del own_part[key]
+            replaced = (own_part.keys() | shared_keys) & sent.keys()
             kept = encoding.without(resource, replaced) if replaced else None
-            own = encoding.encode(own_part)
-            weight += len(kept or b"") + len(own) + (len(shared) if is_new else 0)
+            own = encoding.encode(own_part) if own_part else b""
+            weight += len(kept or b"") + len(own)
         tally = tally_of(match.answer) if match.answer else 0
         times = search.timed, search.since, search.until
+        outcome = match.result, match.reason, match.result == "unknown" or search.container_missed
         if past:
-            return Edit(kept, own, shared, *times, (), match.result, tally, weight)
+            return Edit(kept, own, shared, *times, (), *outcome, tally, weight)
         awaited = tuple([(*each.lookup, *each.occasion) for each in search.awaited])
-        edit = Edit(kept, own, shared, *times, awaited, match.result, tally, weight)
+        edit = Edit(kept, own, shared, *times, awaited, *outcome, tally, weight)
         is_crowded = search.keys and self._kept.count(search.keys[0]) >= MAX_EDITS_PER_KEY
         if weight <= _MAX_EDIT_BYTES and edit.since < edit.until and not is_crowded:
             self._kept.keep(name, edit, tuple(search.keys), weight)
         return edit
-
-    def _own_attributes(self, answer: Answer, sent: Sent, keys: list[str]) -> Attributes:
-        """Of the pod, its namespace and its node. `keys` gets what they were read from."""
-        pod, rules, store = answer.pod, self._resolver.rules, self._resolver.stores[answer.cluster]
-        assert pod is not None
-        attributes = own_attributes(rules, pod)
-        for kind, name in ((NAMESPACE, pod.template.namespace), (NODE, pod.placement.node)):
-            if rules.telemetry[kind[1].lower()]:
-                keys.append(_key_of(kind, name))
-                if resource := store.named(kind, name):
-                    attributes |= listed_attributes(resource)
-        for key in withheld(attributes, sent):
-            del attributes[key]
-        return attributes
 
     def _shared_piece(
         self,
@@ -201,17 +204,12 @@ class Editor:
     def _follow(self, event: Event) -> None:
         self._kept.drop(event.keys)
         if isinstance(event, NodeChanged):
-            self._kept.drop([_key_of(NODE, event.name)])
+            self._kept.drop([key_of(NODE, event.name)])
         elif isinstance(event, NamespaceChanged):
-            self._kept.drop([_key_of(NAMESPACE, event.name)])
+            self._kept.drop([key_of(NAMESPACE, event.name)])
         elif isinstance(event, Reset | CoverageChanged):
             self._kept.clear()
 
 
 def _read(encoding: type[Request], resource: bytes) -> Sent:
     return encoding.read(resource) if len(resource) <= MAX_RESOURCE_BYTES else UNREAD
-
-
-def _key_of(kind: Kind, name: str) -> str:
-    """Stands for a Node or Namespace among the keys that an edit depends on."""
-    return f"{kind[1]} {name}"

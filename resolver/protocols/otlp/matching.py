@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from resolver.core.answer import Answer, Miss, Outcome
 from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
-from resolver.core.records import REPLICA_SET, Container, Pod
+from resolver.core.records import NAMESPACE, Container, Kind, Pod
 from resolver.core.resolver import Resolver
+from resolver.core.rules import BUILT_IN_OWNERS, Telemetry
 from resolver.core.time.window import When
 from resolver.protocols.otlp.holders import SENDER_SKEW, holder_during
+from resolver.protocols.otlp.results import Match, contradicted, unknown
 from resolver.protocols.otlp.times import TimeRange
 from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner, may_improve
 
@@ -22,39 +24,18 @@ Sent = Mapping[str, str]
 OPAQUE = "\0"
 """Stands for a value that is not one string. It is not empty, and names nothing."""
 
-RESULTS = ("uid", "container", "name", "address", "peer", "unknown", "contradicted", "unnamed")
-
 OWNER_KEYS = {
-    kind: (f"k8s.{kind[1].lower()}.name", f"k8s.{kind[1].lower()}.uid")
-    for kind in (
-        REPLICA_SET,
-        ("apps", "Deployment"),
-        ("apps", "StatefulSet"),
-        ("apps", "DaemonSet"),
-        ("batch", "Job"),
-        ("batch", "CronJob"),
-        ("", "ReplicationController"),
-    )
+    kind: (f"k8s.{kind[1].lower()}.name", f"k8s.{kind[1].lower()}.uid") for kind in BUILT_IN_OWNERS
 }
 """The attributes for the name and UID of each built-in owner."""
 
+SYSTEM_NAMESPACE = "kube-system"
+"""The conventions take its UID for the cluster's."""
+
 UNDECLARED = Container("", "")
-"""The sender names a container that the pod does not have."""
+"""The sender names a container that the pod does not have, or two different ones."""
 _INVALID = Answer(Outcome.INVALID)
 _UNKNOWN = Answer(Outcome.UNKNOWN)
-
-
-class Match(NamedTuple):
-    """The pod that a resource is about, or why it has none."""
-
-    result: str
-    """The key that found the pod, or why none did."""
-    answer: Answer | None = None
-    container: Container | None = None
-
-    @property
-    def found(self) -> bool:
-        return self.result not in ("unknown", "contradicted", "unnamed")
 
 
 class Occasion(NamedTuple):
@@ -85,13 +66,14 @@ class SentKeys(NamedTuple):
     address: str
 
     @classmethod
-    def of(cls, sent: Sent) -> "SentKeys":
+    def of(cls, sent: Sent, telemetry: Telemetry) -> "SentKeys":
+        others = (parse_address(sent.get(key, "").strip()) for key in telemetry.address_attributes)
         name, namespace = sent.get("k8s.pod.name"), sent.get("k8s.namespace.name")
         return cls(
             sent.get("k8s.pod.uid", ""),
             sent.get("container.id", ""),
             f"{namespace}/{name}" if name and namespace else "",
-            sent.get("k8s.pod.ip", ""),
+            sent.get("k8s.pod.ip") or next(filter(None, others), ""),
         )
 
 
@@ -121,54 +103,64 @@ class Search:
         self.keys: list[str] = []
         """The indexed keys that the match depends on."""
         self.awaited: list[Awaited] = []
+        self.container_missed = False
+        """Whether a `container.id` that no known pod has gave way to a weaker key."""
         self.timed = False
         """Whether the match depends on when the records were made."""
         self.since, self.until = -inf, inf
         """It holds for any records from `since` up to `until`."""
 
     def match(self, peer: str) -> Match:
-        uid, container_id, name_key, address = SentKeys.of(self._sent)
-        if uid:
-            return self._by_uid(uid, container_id)
-        if container_id:
-            return self._by_container(container_id, name_key)
-        if name_key:
-            return self._by_reusable_key("name", name_key)
-        if address:
-            return self._by_reusable_key("address", parse_address(address.strip()))
-        if peer and not self._sent.get("k8s.pod.name"):
-            return self._by_reusable_key("peer", parse_address(peer))
-        return Match("unnamed")
+        keys = SentKeys.of(self._sent, self._resolver.rules.telemetry)
+        if keys.uid:
+            return self._by_uid(keys.uid, keys.container_id)
+        if keys.container_id:
+            return self._by_container(keys, peer)
+        return self._by_name_or_address(keys, peer)
 
     def _by_uid(self, uid: str, container_id: str) -> Match:
         answer = self._look_up(uid if is_opaque_id(uid) else None)
         if answer.container:
-            return Match("contradicted", answer)
+            return contradicted("k8s.pod.uid", answer)
         if answer.pod is None or not container_id:
             return self._checked("uid", answer)
         other = self._look_up_container(container_id)
         if other.pod not in (None, answer.pod):
-            return Match("contradicted", answer)
+            return contradicted("container.id", answer)
         self._expect_no_more_containers(answer.pod, container_id)
         return self._checked("uid", answer, other.container)
 
-    def _by_container(self, container_id: str, name_key: str) -> Match:
-        answer = self._look_up_container(container_id)
+    def _by_container(self, keys: SentKeys, peer: str) -> Match:
+        answer = self._look_up_container(keys.container_id)
         if answer.container:
             return self._checked("container", answer, answer.container)
-        # SDKs often report the sandbox's ID, which no pod status has. But the ID may as well be
-        # of a pod that is long gone, so only a name that is never used twice can stand in.
-        if name_key and answer.pod is None:
-            named = self._look_up(name_key)
-            if named.pod and self._is_never_reused(name_key, named):
-                self._expect_no_more_containers(named.pod, container_id)
-                return self._checked("name", named)
-        return Match("unknown", answer)
+        if answer.pod or answer.candidates or keys.container_id == OPAQUE:
+            return unknown("container", answer)
+        # SDKs often report the sandbox's ID, which no pod status has, so a weaker key decides.
+        self.container_missed = True
+        for_container, self.awaited = self.awaited, []
+        match = self._by_name_or_address(keys, peer)
+        if match.found and match.answer and match.answer.pod:
+            self.awaited += for_container
+            self._expect_no_more_containers(match.answer.pod, keys.container_id)
+            return match
+        # A sandbox's ID never arrives, and would hold the batch after the weaker key had.
+        self.awaited = self.awaited or for_container
+        return unknown("container", answer) if match.result == "unnamed" else match
+
+    def _by_name_or_address(self, keys: SentKeys, peer: str) -> Match:
+        if keys.name:
+            return self._by_reusable_key("name", keys.name)
+        if keys.address:
+            return self._by_reusable_key("address", parse_address(keys.address.strip()))
+        if peer:
+            return self._by_reusable_key("peer", parse_address(peer))
+        return Match("unnamed", reason="it has no attribute that identifies a pod")
 
     def _by_reusable_key(self, result: str, key: str | None) -> Match:
         present = self._look_up(key)
         if key is None or present.outcome is Outcome.INVALID or present is _UNKNOWN:
-            return Match("unknown", present)
+            return unknown(result, present)
         # A key that nobody has claimed, or that only one pod ever can, needs no times.
         if not self._source.has_key(self.keys[-1]) or self._is_never_reused(key, present):
             return self._checked(result, present)
@@ -184,8 +176,10 @@ class Search:
             self.awaited = [Awaited(Lookup(key, max(answer.since, self._made[0]), self._cluster))]
         elif (answer.miss or holder.outside or left) and self._made[1] > self._now - MAX_WAIT:
             self._await_holder(key, present, answer)
-        if answer.key_stale or left:
-            return Match("unknown", _UNKNOWN)
+        if answer.key_stale:
+            return unknown(result, _UNKNOWN._replace(miss=Miss.CLUSTER_UNREACHABLE))
+        if left:
+            return unknown(result, _UNKNOWN)
         return self._checked(result, answer)
 
     def _await_holder(self, key: str, present: Answer, answer: Answer) -> None:
@@ -240,23 +234,30 @@ class Search:
     def _checked(self, result: str, answer: Answer, container: Container | None = None) -> Match:
         by_id = result in ("uid", "container")
         if (pod := answer.pod) is None or (answer.unsearched and not by_id):
-            return Match("unknown", answer)
-        from_elsewhere = result in ("address", "peer") and self._is_from_elsewhere(answer)
-        if from_elsewhere or self._contradicts(pod, by_id):
-            return Match("contradicted", answer)
-        if container is None and (name := self._sent.get("k8s.container.name")):
+            return unknown(result, answer)
+        # `k8s.pod.ip` has no say, as forwarders fill it in with whatever address they saw.
+        facts = {"k8s.namespace.name": pod.template.namespace, "k8s.pod.name": pod.name}
+        if not by_id and pod.placement.node:
+            facts["k8s.node.name"] = pod.placement.node
+        if result in ("address", "peer"):
+            facts |= self._facts_beyond_address(answer)
+        if attribute := self._disagreement(facts):
+            return contradicted(attribute, answer)
+        name = self._sent.get("k8s.container.name")
+        if name and container and container.name != name:
+            container = UNDECLARED
+        elif name and container is None:
             declared = (each for each in pod.template.containers if each.name == name)
             container = next(declared, UNDECLARED)
         return Match(result, answer, container)
 
-    def _contradicts(self, pod: Pod, by_id: bool) -> bool:
-        """`k8s.pod.ip` has no say: forwarders fill it in with whatever address they saw."""
-        facts = [("k8s.namespace.name", pod.template.namespace), ("k8s.pod.name", pod.name)]
-        if not by_id and pod.placement.node:
-            facts.append(("k8s.node.name", pod.placement.node))
-        return any((self._sent.get(key) or fact) != fact for key, fact in facts)
+    def _disagreement(self, facts: Mapping[str, str]) -> str:
+        """The first attribute that the sender gives another value for, if any."""
+        return next(
+            (key for key, fact in facts.items() if (self._sent.get(key) or fact) != fact), ""
+        )
 
-    def _is_from_elsewhere(self, answer: Answer) -> bool:
+    def _facts_beyond_address(self, answer: Answer) -> dict[str, str]:
         """Addresses repeat between clusters and over time, so any disagreement counts."""
         chain = answer.lineage.chain if answer.lineage else ()
         facts = {OWNER_KEYS[link.kind][0]: link.name for link in chain if link.kind in OWNER_KEYS}
@@ -264,7 +265,16 @@ class Search:
             facts = {keys[0]: "" for keys in OWNER_KEYS.values()} | facts
         if self._resolver.declared_name:
             facts["k8s.cluster.name"] = self._resolver.declared_name
-        return any((self._sent.get(key) or fact) != fact for key, fact in facts.items())
+        if self._sent.get("k8s.cluster.uid"):
+            self.keys.append(key_of(NAMESPACE, SYSTEM_NAMESPACE))
+            if system := self._resolver.stores[answer.cluster].named(NAMESPACE, SYSTEM_NAMESPACE):
+                facts["k8s.cluster.uid"] = system.uid
+        return facts
+
+
+def key_of(kind: Kind, name: str) -> str:
+    """Stands for a Node or Namespace among the keys that an edit depends on."""
+    return f"{kind[1]} {name}"
 
 
 def is_awaited(lookup: Lookup, answer: Answer) -> bool:

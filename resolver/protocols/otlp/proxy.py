@@ -8,12 +8,14 @@ from resolver.protocols.backend import Backend
 from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.edits import Editor
 from resolver.protocols.otlp.json_request import JsonRequest
-from resolver.protocols.otlp.matching import RESULTS, Awaited
+from resolver.protocols.otlp.matching import Awaited
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
 from resolver.protocols.otlp.requests import Request
+from resolver.protocols.otlp.results import RESULTS
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import RETRYABLE_HTTP, ExportError, refusal
+from resolver.protocols.otlp.unmatched import UnmatchedLog
 from resolver.protocols.otlp.wait_budget import WaitBudget
 
 Headers = Sequence[tuple[str, str]]
@@ -65,6 +67,7 @@ class Proxy:
         self._clock = backend.clock
         self._editor = Editor(backend, self._pacer, max_growth)
         self._waits = WaitBudget(backend, wait)
+        self._unmatched = UnmatchedLog(backend)
         self._max_growth = max_growth
         self.budget = budget = ByteBudget(max_in_flight)
         self.stats = stats
@@ -174,6 +177,7 @@ class Proxy:
             awaited = (each for edit in awaiting for each in edit.all_awaited())
             if deadlines := await self._waits.worth_waiting(awaited):
                 return deadlines
+        self._unmatched.sample(request, edits, sender.peer)
         results, tallies, changed = self._results, self._tallies, False
         for edit in edits:
             results[edit.result] += 1

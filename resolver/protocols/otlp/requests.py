@@ -43,6 +43,10 @@ class Edit(Struct, frozen=True, gc=False):
     awaited: tuple[tuple[Any, ...], ...]
     """The fields of each `Awaited`: those of its lookup, and then those of its occasion."""
     result: str
+    reason: str
+    """Why it has no pod, or "" if it has one."""
+    has_unknown_key: bool
+    """Memory does not know one of the resource's keys, so the history may decide otherwise."""
     tally: int
     weight: int
     """Roughly the bytes that keeping it costs."""

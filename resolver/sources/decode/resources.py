@@ -5,7 +5,6 @@ from sys import intern
 
 from resolver.core.records import (
     CILIUM_NODE,
-    NAMESPACE,
     NODE,
     SERVICE,
     Kind,
@@ -40,9 +39,8 @@ class ResourceDecoder(Decoder):
         self._api_version = api_version
         self.message_type = _WHOLE_TYPES.get(kind, wire.Object)
         labels = [name for each in rules.names_from_labels.get(kind, ()) for name in each if name]
-        self._kept = Selection(Patterns.of(labels), Patterns())
-        if kind in (NODE, NAMESPACE):
-            self._kept = rules.telemetry[kind[1].lower()]
+        copied = rules.telemetry.kept_of(kind)
+        self._kept = Selection(Patterns.of(labels) | copied.labels, copied.annotations)
         self._address_rules = rules.node_addresses
         self._read = Patterns.of(name for rule in rules.node_addresses for name in rule.annotations)
 

@@ -89,11 +89,15 @@ expose:
   labels: ["*"]
   annotations: []
 
-# What the OTLP proxy copies from a resource's pod, namespace and node.
+# What the OTLP proxy adds and matches by, beyond what it always does.
 telemetry:
+  attributes: []
+  serviceName: workload
+  startTime: started
+  addressAttributes: []
   pod:
     labels: []
-    annotations: [resource.opentelemetry.io/*]
+    annotations: [{key: resource.opentelemetry.io/*, as: "*"}]
   namespace: {labels: [], annotations: []}
   node: {labels: [], annotations: []}
 

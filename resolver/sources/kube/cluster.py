@@ -104,7 +104,7 @@ class Cluster:
                 self._feeds.start(Endpoint(POD, "v1", "pods", True))
                 self._feeds.start(Endpoint(NODE, "v1", "nodes", False))
                 self._feeds.start(Endpoint(SERVICE, "v1", "services", True))
-                if self.store.rules.telemetry["namespace"]:
+                if self.store.rules.telemetry.reads_namespaces:
                     self._feeds.start(Endpoint(NAMESPACE, "v1", "namespaces", False))
                 tasks.create_task(self._cilium.run())
                 tasks.create_task(self._kinds.run())

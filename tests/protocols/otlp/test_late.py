@@ -35,6 +35,7 @@ class Yesterday:
 
     def __init__(self, location, api_uid="api", **options):
         api = o.service("kubernetes", "10.96.0.1", namespace="default", uid=api_uid)
+        self.location, self.api = location, api
         self.clock = clock = Clock()
         clock.time = float(int(time.time()) - 2 * DAY)
         store = ScriptedStore([api, WEB], clock=clock, name="main")
@@ -115,6 +116,21 @@ def test_the_rules_are_those_of_memory(scene):
     ]
     assert scene.uids(*unmatched) == [None] * len(unmatched)
     assert scene.uids(({}, then), peer=IP) == [None]
+
+
+def test_an_id_that_only_the_history_knows_still_beats_an_address(scene):
+    # Memory can prove who had this address then, but has never heard of the container.
+    other = o.pod("other", ip="10.0.0.7", started="2020-01-01T00:00:00Z")
+    running = {"running": {"startedAt": "2020-01-01T00:00:00Z"}}
+    other["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
+    other["status"]["containerStatuses"] = [{"name": "app", "state": running}]
+    store = ScriptedStore([scene.api, other], clock=scene.clock, name="main")
+    replica = Recording(scene.location, just_listed(store))
+    scene.replica.close()
+    scene.replica, scene.proxy = replica, Inline(replica.backend.resolver, backend=replica.backend)
+    address, then = {"k8s.pod.ip": "10.0.0.7"}, scene.during[OLD]
+    resources = [address, address | {"container.id": "9" * 64}, address | KEYS["container"]]
+    assert scene.uids(*[(each, then) for each in resources]) == [*[o.uid_of(other)] * 2, OLD]
 
 
 def test_late_records_alone_are_retried_if_the_database_fails(scene):

@@ -1,6 +1,7 @@
 """Which pod a resource is matched to, and when it is matched to none."""
 
 import asyncio
+import logging
 
 import pytest
 
@@ -8,7 +9,7 @@ from testbed import objects as o
 from testbed.clock import Clock
 from testbed.stores import ScriptedStore, resolver_of, resolver_over
 from tests.protocols.otlp.inline import Inline
-from tests.protocols.otlp.messages import traces
+from tests.protocols.otlp.messages import attributes, traces
 
 CART_ID, DB_ID, STRANGE_ID = "a" * 64, "b" * 64, "c" * 64
 STRANGE_UID = "00000000-0000-4000-8000-000000000000"
@@ -42,6 +43,9 @@ def proxy(request):
         ({UID: "", ID: None, IP: "10.0.0.1"}, "", "address"),
         ({IP: "FD00:0::1"}, "10.0.0.2", "address"),
         ({IP: "10.0.0.1", NAME: CART_POD}, "", "address"),
+        ({ID: STRANGE_ID, IP: "10.0.0.1"}, "", "address"),
+        ({ID: STRANGE_ID}, "10.0.0.1", "peer"),
+        ({NAME: CART_POD}, "10.0.0.1", "peer"),
         ({}, "::ffff:10.0.0.1", "peer"),
         ({SPACE: "shop"}, "10.0.0.1", "peer"),
     ],
@@ -56,9 +60,11 @@ def test_the_strongest_key_finds_the_pod(proxy, resource, peer, key):
     [
         ({UID: STRANGE_UID, NAME: "db-0", SPACE: "shop", IP: "10.0.0.2"}, "unknown"),
         ({UID: STRANGE_UID, ID: DB_ID}, "unknown"),
-        ({ID: STRANGE_ID, IP: "10.0.0.1"}, "unknown"),
-        ({ID: STRANGE_ID, NAME: "db-0", SPACE: "shop"}, "unknown"),
-        ({ID: STRANGE_ID}, "unknown"),
+        ({ID: STRANGE_ID, IP: "10.9.9.9"}, "unknown"),
+        ([(ID, STRANGE_ID), (ID, DB_ID), (IP, "10.0.0.1")], "unknown"),
+        ({ID: STRANGE_ID, IP: "10.0.0.1", NAME: "db-0"}, "contradicted"),
+        ({ID: DB_ID, NAME: CART_POD, SPACE: "shop"}, "contradicted"),
+        ({ID: DB_ID, NAME: CART_POD, IP: "10.0.0.1"}, "contradicted"),
         ({NAME: "gone", SPACE: "shop", IP: "10.0.0.1"}, "unknown"),
         ({IP: "10.9.9.9"}, "unknown"),
         ({IP: "192.0.2.1"}, "unknown"),
@@ -78,7 +84,7 @@ def test_the_strongest_key_finds_the_pod(proxy, resource, peer, key):
         ({IP: "10.0.0.2", "k8s.deployment.name": "db"}, "contradicted"),
         ({UID: CART_UID, "process.command_line": "x" * 300_000}, "unknown"),
         ({UID: CART_UID} | {f"k{number}": "" for number in range(1024)}, "unknown"),
-        ({NAME: "db-0"}, "unnamed"),
+        ({NAME: "db-0"}, "contradicted"),
     ],
 )
 def test_a_doubtful_resource_passes_unchanged_whoever_sent_it(proxy, resource, why):
@@ -130,3 +136,48 @@ def test_a_container_that_the_pod_does_not_have_gets_no_image(proxy):
     assert "container.image.name" not in proxy.enrich(
         {UID: CART_UID, "k8s.container.name": "other"}
     )
+
+
+def test_a_sandboxs_id_gives_way_to_a_reusable_name_and_a_known_id_does_not(proxy):
+    assert proxy.enrich({ID: STRANGE_ID, NAME: "db-0", SPACE: "shop"})[UID] == o.uid_of(DB)
+    assert proxy.enrich({ID: DB_ID, IP: "10.0.0.1"}, peer="10.0.0.1")[NAME] == "db-0"
+    assert proxy.enrich({ID: STRANGE_ID}) == {ID: STRANGE_ID}
+
+
+def test_an_id_that_becomes_known_takes_over_from_the_address(proxy):
+    resource = {ID: STRANGE_ID, IP: "10.0.0.1"}
+    assert proxy.enrich(resource)[NAME] == CART_POD
+    new = o.pod("new", ip="10.0.0.3", container_ids={"app": STRANGE_ID})
+    proxy.resolver.stores[""].put(o.record(new))
+    assert proxy.enrich(resource)[NAME] == "new"
+
+
+def test_a_sandboxs_id_holds_no_batch(proxy):
+    waiting = Inline(proxy.resolver, wait=30)
+    request = traces({ID: STRANGE_ID, IP: "10.0.0.2"}, {ID: STRANGE_ID, IP: "10.0.0.3"})
+
+    async def export_before_the_pod_is_known():
+        export = asyncio.create_task(waiting.export(request))
+        while not waiting.backend.waiters.waiting:
+            await asyncio.sleep(0)
+        new = o.pod("new", ip="10.0.0.3", container_ids={"app": "d" * 64})
+        proxy.resolver.stores[""].put(o.record(new))
+        return await asyncio.wait_for(export, 10)
+
+    sent = asyncio.run(export_before_the_pod_is_known())
+    assert [attributes(sent, index)[NAME] for index in (0, 1)] == ["db-0", "new"]
+
+
+def test_debug_logs_one_unmatched_resource_for_each_reason(proxy, caplog):
+    resources = [{UID: CART_UID}, {IP: "192.0.2.1", "token": "secret"}, {"service.name": "a\nb"}]
+    resources += [{UID: CART_UID, SPACE: "bank"}] * 3
+    asyncio.run(proxy.export(traces(*resources)))
+    assert caplog.messages == []
+    caplog.set_level(logging.DEBUG, "resolver")
+    for _ in range(2):
+        asyncio.run(proxy.export(traces(*resources)))
+    assert [each.removeprefix("no pod for the resource ") for each in caplog.messages] == [
+        '{"k8s.pod.ip": "192.0.2.1"}: its address is a node\'s',
+        '{"service.name": "a\\nb"}: it has no attribute that identifies a pod',
+        f'{{"{UID}": "{CART_UID}", "{SPACE}": "bank"}}: its {SPACE} is not that of the pod found',
+    ]

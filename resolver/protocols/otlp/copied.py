@@ -1,0 +1,62 @@
+"""Turns labels and annotations into attributes, as the rules say."""
+
+from resolver.core.records import Pairs, Resource
+from resolver.core.rules import Copies, Copy, Telemetry
+from resolver.core.walk import Lineage
+
+Draft = dict[str, str | list[str] | None]
+"""Attributes that are yet to be merged. None means that the right value cannot be known."""
+
+# Whoever can annotate a pod must not be able to pass it off as another.
+_RESERVED = ("k8s.", "container.")
+
+
+def copied(copies: tuple[Copy, ...], pairs: Pairs) -> Draft:
+    draft: Draft = {}
+    for wanted, target, keeps_empty in copies:
+        for key, value in pairs:
+            if (value or keeps_empty) and (name := _target_name(wanted, target, key)):
+                draft.setdefault(name, value)
+    return draft
+
+
+def copied_from(copies: Copies, holder: Resource | None) -> Draft:
+    """An object that cannot be read may have a value, so no weaker source may stand in for it."""
+    if holder is None:
+        both = copies.labels + copies.annotations
+        return dict.fromkeys([each.target for each in both if not each.target.endswith("*")])
+    return copied(copies.labels, holder.labels) | copied(copies.annotations, holder.annotations)
+
+
+def copied_from_owners(telemetry: Telemetry, lineage: Lineage) -> Draft:
+    """A nearer owner wins over a further one, and any of them over `workload`."""
+    draft: Draft = {}
+    if telemetry.workload:
+        workload = None if lineage.provisional else _if_read(lineage.workload, lineage)
+        draft = copied_from(telemetry.workload, workload)
+    if lineage.provisional:
+        for copies in telemetry.owners.values():
+            draft |= copied_from(copies, None)
+    for link in reversed(lineage.chain):
+        if link.kind in telemetry.owners:
+            draft |= copied_from(telemetry.owners[link.kind], _if_read(link, lineage))
+    return draft
+
+
+def _if_read(link: Resource, lineage: Lineage) -> Resource | None:
+    """The chain's links from the unread one upward are known only by reference or by inference."""
+    if lineage.unread is None:
+        return link
+    unread = lineage.chain[lineage.chain.index(lineage.unread) :]
+    return None if any(each.kind == link.kind for each in unread) else link
+
+
+def _target_name(wanted: str, target: str, key: str) -> str:
+    """The attribute that a key becomes, or "" for none."""
+    if not wanted.endswith("*"):
+        return target if key == wanted else ""
+    if not key.startswith(wanted[:-1]):
+        return ""
+    name = target[:-1] + key[len(wanted) - 1 :]
+    is_forged = name.lower().startswith(_RESERVED) and not target.startswith(_RESERVED)
+    return "" if is_forged else name

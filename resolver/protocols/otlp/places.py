@@ -1,0 +1,78 @@
+"""The attributes of the node, namespace and cluster that a resource is in."""
+
+from resolver.core.records import NAMESPACE, NODE, Kind, Pod, Resource
+from resolver.core.resolver import Resolver
+from resolver.core.store.reader import Store
+from resolver.protocols.otlp.copied import Draft, copied_from
+from resolver.protocols.otlp.matching import OPAQUE, SYSTEM_NAMESPACE, Sent, key_of
+
+
+class Places:
+    """Reads Nodes and Namespaces for one resource, and adds what it read to `keys`."""
+
+    def __init__(self, resolver: Resolver, keys: list[str]) -> None:
+        self._resolver = resolver
+        self._telemetry = resolver.rules.telemetry
+        self._keys = keys
+
+    def of_pod(self, pod: Pod, cluster: str) -> Draft:
+        store, optional = self._resolver.stores[cluster], self._telemetry.attributes
+        draft: Draft = {}
+        if "k8s.cluster.name" in optional:
+            draft["k8s.cluster.name"] = self._name_of(store) or None
+        if "k8s.cluster.uid" in optional:
+            draft["k8s.cluster.uid"] = self._uid_of(store) or None
+        draft |= self._of_node(store, pod.placement.node)
+        return draft | self._of_namespace(store, pod.template.namespace)
+
+    def without_pod(self, sent: Sent) -> Draft:
+        """For a resource that is about a node or a namespace, such as a kubelet's own metrics."""
+        node, namespace = sent.get("k8s.node.name"), sent.get("k8s.namespace.name")
+        if not (node or namespace) or OPAQUE in (node, namespace) or sent.get("k8s.pod.name"):
+            return {}
+        if (store := self._store_for(sent)) is None:
+            return {}
+        draft: Draft = {}
+        if node:
+            uid, held = sent.get("k8s.node.uid"), self._read(store, NODE, node)
+            if not (uid and held and uid != held.uid):
+                draft |= self._of_node(store, node)
+        if namespace:
+            if "service.namespace" in self._telemetry.attributes:
+                draft["service.namespace"] = namespace
+            draft |= self._of_namespace(store, namespace)
+        return draft
+
+    def _store_for(self, sent: Sent) -> Store | None:
+        """Names of nodes and namespaces repeat between clusters, so the cluster must be certain."""
+        stores, name = self._resolver.stores, sent.get("k8s.cluster.name")
+        store = next(iter(stores.values())) if len(stores) == 1 else stores.get(name or "")
+        if store is None:
+            return None
+        facts = {"k8s.cluster.name": self._name_of(store), "k8s.cluster.uid": self._uid_of(store)}
+        disagrees = any(fact and (sent.get(key) or fact) != fact for key, fact in facts.items())
+        return None if disagrees else store
+
+    def _name_of(self, store: Store) -> str:
+        """A lone cluster has only the name that the operator gave it, and not its context's."""
+        return store.name if len(self._resolver.stores) > 1 else self._resolver.declared_name
+
+    def _uid_of(self, store: Store) -> str:
+        system = self._read(store, NAMESPACE, SYSTEM_NAMESPACE)
+        return system.uid if system else ""
+
+    def _of_node(self, store: Store, name: str) -> Draft:
+        wants_uid = "k8s.node.uid" in self._telemetry.attributes
+        if not (self._telemetry.node or wants_uid):
+            return {}
+        node = self._read(store, NODE, name)
+        draft: Draft = {"k8s.node.uid": node.uid} if node and wants_uid else {}
+        return draft | copied_from(self._telemetry.node, node)
+
+    def _of_namespace(self, store: Store, name: str) -> Draft:
+        copies = self._telemetry.namespace
+        return copied_from(copies, self._read(store, NAMESPACE, name)) if copies else {}
+
+    def _read(self, store: Store, kind: Kind, name: str) -> Resource | None:
+        self._keys.append(key_of(kind, name))
+        return store.named(kind, name)
