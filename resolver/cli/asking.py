@@ -50,7 +50,8 @@ def add_asking_options(parser: argparse.ArgumentParser) -> None:
         "--cluster", type=key_text, default="", metavar="NAME", help="search only this cluster"
     )
     add_source_options(parser)
-    add = parser.add_argument_group("asking a server (the default)").add_argument
+    about = "Each --tls option is also an environment variable: --tls-ca is RESOLVER_TLS_CA."
+    add = parser.add_argument_group("asking a server (the default)", about).add_argument
     add("--server", metavar="HOST:PORT", help=f"(RESOLVER_SERVER, or else {_DEFAULT_SERVER})")
     for option, purpose in (
         ("--tls-ca", "use TLS, and trust these PEM authorities"),

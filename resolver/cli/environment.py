@@ -23,14 +23,23 @@ class Repeated(argparse.Action):
         setattr(namespace, self.dest, (*(() if given is self.default else given), values))
 
 
+def variable(option: str) -> str:
+    """The text of the variable that stands for an option, which is empty if it is not set."""
+    return os.environ.get(_name(option), "").strip()
+
+
+def _name(option: str) -> str:
+    return "RESOLVER_" + option.lstrip("-").replace("-", "_").upper()
+
+
 def read_environment(actions: Iterable[argparse.Action]) -> None:
     for action in actions:
-        name = "RESOLVER_" + action.option_strings[-1].lstrip("-").replace("-", "_").upper()
-        if text := os.environ.get(name, "").strip():
+        option = action.option_strings[-1]
+        if text := variable(option):
             try:
                 action.default = _value(action, text)
             except (argparse.ArgumentTypeError, InputError) as error:
-                raise InputError(f"{name}: {error}") from None
+                raise InputError(f"{_name(option)}: {error}") from None
 
 
 def _value(action: argparse.Action, text: str) -> object:
