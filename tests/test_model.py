@@ -39,7 +39,6 @@ class Run:
         self.native, self.envoy = Native(self.otlp.backend), Envoy(self.otlp.backend)
         self.owed = Counter()
         """By protocol, how many names the oracle has insisted on."""
-        self._trouble_ends = 0
 
     async def play(self):
         for _ in range(STEPS):
@@ -54,23 +53,9 @@ class Run:
             await self._judge_otlp()
 
     def _disturb(self):
-        replica, random, now = self.replica, self.random, self.clock.time
-        if random.random() < 0.05:
-            self.clock.error = random.choice([0, 0, -3600, 700, 3600])
-        if replica.link is Link.PROMPT:
-            replica.tick()
-            if (chance := random.random()) < 0.06:
-                self._trouble_ends = now + random.uniform(1, 20)
-                replica.delay()
-            elif chance < 0.09:
-                self._trouble_ends = now + random.uniform(1, random.choice([10, 60]))
-                replica.disconnect()
-        elif now < self._trouble_ends:
-            replica.tick()
-        elif replica.link is Link.BROKEN and random.random() < 0.5:
-            replica.relist()
-        else:
-            replica.resume()
+        if self.random.random() < 0.05:
+            self.clock.error = self.random.choice([0, 0, -3600, 700, 3600])
+        self.replica.disturb(self.random)
 
     def _some_time(self):
         return self.clock.time - self.random.uniform(0, self.random.choice([3, 25, 120]))
@@ -127,7 +112,7 @@ class Run:
                 assert not stale, story
                 assert uid in self.oracle.right_senders(hold, first, last), story
                 if hold.uid != last_hold.uid:
-                    assert self.oracle.may_overlook_handover(last_hold, first), story
+                    assert self.oracle.is_unheard_of(last_hold), story
             since, until = self.oracle.proved_part(hold)
             if since <= first and last < until and not stale:
                 assert uid == hold.uid, story

@@ -1,5 +1,6 @@
 """Says which answers are right, and which are owed, without reading the replica's store."""
 
+from itertools import pairwise
 from math import inf
 
 from resolver.core.records import POD, SERVICE
@@ -35,11 +36,25 @@ class Oracle:
         if hold is None or hold.start_version >= self._replica.version:
             # An object may be named just outside its time, but never in a known rival's.
             right |= {e.uid for e in self._world.holds[key] if self._is_near(e, time)}
-        right |= {e.uid for e in self._world.holds[key] if self._is_rounded_to(e, time)}
         if hold and hold.start_version >= self._replica.version and self._is_unaware(key):
             # The pod had not reported the address by the last event that arrived.
             right.add(None)
         return right
+
+    def right_backends(self, service_uid, time):
+        """The pods that a Service may be said to have had behind it, as its only workload."""
+        replica, pods = self._replica, self._world.selected_by(service_uid)
+        is_blind = time >= replica.current_at and not replica.is_behind(POD)
+        moments = [time, replica.current_at] if is_blind else [time]
+        return {
+            pod.uid
+            for moment in moments
+            for pod in pods
+            if pod.start - ROUNDING <= moment < self._learned_of_end(pod) + ROUNDING
+            and not any(
+                e.start + ROUNDING <= moment < e.end - ROUNDING and e.name != pod.name for e in pods
+            )
+        }
 
     def right_senders(self, hold, first, last):
         """Whose records these may be said to be, if they are that holder's by its own clock."""
@@ -47,7 +62,7 @@ class Oracle:
         for time in (first, last):
             right |= self.right_answers(hold.key, time)
         holds, reach = self._world.holds[hold.key], SKEW + ROUNDING
-        if self._is_unheard_of(hold):
+        if self.is_unheard_of(hold):
             # Nothing tells a pod that we have not heard of from the skewed clock of the last one.
             right |= {each.uid for each in holds if first < each.end + reach}
         if hold.end <= self._replica.gaps[0][1] <= first:
@@ -55,15 +70,7 @@ class Oracle:
             right |= {each.uid for each in holds if first < each.start < first + reach + REPORT_LAG}
         return right
 
-    def may_overlook_handover(self, later, first):
-        """Whether records from `first` into the time of a later hold may pass for one pod's."""
-        return self._is_unheard_of(later) or self._is_rounded_to(later, first)
-
-    def _is_rounded_to(self, hold, time):
-        """What the first list brings is taken to have started at its rounded timestamp."""
-        return int(hold.start) <= time < hold.start <= self._replica.gaps[0][1]
-
-    def _is_unheard_of(self, hold):
+    def is_unheard_of(self, hold):
         """Whether a delay that nothing shows hides the hold from the replica."""
         version = self._replica.version
         is_hidden = version < len(self._world.events) and version <= hold.start_version
@@ -120,8 +127,19 @@ class Oracle:
 
     def _is_near(self, hold, time):
         early = REPORT_LAG if hold.key in POD_ADDRESSES and not hold.moved else ROUNDING
-        end = self._learned_of_end(hold) if hold.kind == SERVICE else hold.end
+        end = self._learned_of_end(hold) if self._passes_for_on_time(hold) else hold.end
         return hold.start - early <= time < end + ROUNDING
+
+    def _passes_for_on_time(self, hold):
+        """Whether a Service's deletion came with no later write that shows it to be late."""
+        arrivals = self._replica.arrivals
+        if hold.kind != SERVICE or hold.end_version not in arrivals:
+            return False
+        arrived, events = arrivals[hold.end_version], self._world.events
+        return not any(
+            earlier.time < int(event.time) < arrived - 2 * ROUNDING and event.is_stamped
+            for earlier, event in pairwise(events[hold.end_version : self._replica.version])
+        )
 
     def _is_at_an_edge(self, hold, time):
         if hold.start_version == inf:
@@ -139,7 +157,8 @@ class Oracle:
         replica = self._replica
         proofs = [times[-1] for kind, times in replica.proofs.items() if replica.is_behind(kind)]
         return self._forgotten_until() < time < min([replica.current_at, *proofs]) and not any(
-            start - ROUNDING <= time < end + ROUNDING for start, end in replica.gaps
+            start - ROUNDING <= time < end + ROUNDING
+            for start, end in replica.gaps + replica.doubts
         )
 
     def _forgotten_until(self):

@@ -1,5 +1,6 @@
 """One server that follows a `World` over a link that delays, breaks and loses its place."""
 
+import copy
 from enum import Enum, auto
 from math import inf
 
@@ -11,6 +12,7 @@ from resolver.sources.decode import decoder_for, write_time
 from resolver.sources.files.snapshot import NoMoreOwners
 from resolver.sources.kube.freshness import Freshness
 from resolver.sources.kube.timing import Timing
+from resolver.sources.kube.versions import Versions
 from testbed.objects import RULES
 
 TIMING = Timing()
@@ -39,6 +41,8 @@ class Replica:
         """By version, for the events that a watch has delivered."""
         self.gaps: list[tuple[float, float]] = []
         """From the last proof before each list, up to that list."""
+        self.doubts: list[tuple[float, float]] = []
+        """The stretches of deletions that turned out to have come late."""
         self.endings: list[float] = []
         """When each record entered the history."""
         self.proofs = {POD: [-inf], SERVICE: [-inf]}
@@ -52,7 +56,35 @@ class Replica:
             kind: Freshness(world.clock, TIMING.watch_for(kind)[1], strict=kind == POD)
             for kind in self.proofs
         }
+        self._versions = Versions(self._add_gap)
+        self._trouble_ends = 0
         self.relist()
+
+    def frozen(self):
+        """A copy for an oracle, which later events and the passing of time leave as it is."""
+        frozen, behind = copy.copy(self), {kind: self.is_behind(kind) for kind in self.proofs}
+        for name in ("arrivals", "gaps", "doubts", "endings"):
+            setattr(frozen, name, copy.copy(getattr(self, name)))
+        frozen.proofs, frozen.is_behind = copy.deepcopy(self.proofs), behind.get
+        return frozen
+
+    def disturb(self, random):
+        """Now and then a delay or an outage begins, and later it ends."""
+        now = self._clock.time
+        if self.link is Link.PROMPT:
+            self.tick()
+            if (chance := random.random()) < 0.06:
+                self._trouble_ends = now + random.uniform(1, 20)
+                self.delay()
+            elif chance < 0.09:
+                self._trouble_ends = now + random.uniform(1, random.choice([10, 60]))
+                self.disconnect()
+        elif now < self._trouble_ends:
+            self.tick()
+        elif self.link is Link.BROKEN and random.random() < 0.5:
+            self.relist()
+        else:
+            self.resume()
 
     def is_behind(self, kind):
         """Whether it knows that it may lack events."""
@@ -87,6 +119,7 @@ class Replica:
                 self._noting_endings(writer.put, record, arrival)
             writer.add_gap(Collection(kind), arrival.window.after, arrival.window.by)
         self.gaps.append((min(each[-1] for each in self.proofs.values()), self._clock.time))
+        self._versions.reset()
         self.version, self.link = len(self._world.events), Link.PROMPT
         self._prove(POD, SERVICE)
         self.tick()
@@ -110,19 +143,27 @@ class Replica:
         list(writer.expire(clock.monotonic()))
 
     def _deliver(self, idle_until):
-        for _, kind, change, raw in self._world.events[self.version :]:
+        for _, kind, change, raw, _ in self._world.events[self.version :]:
             record = self._decoders[kind].decode(raw)
             freshness = self._freshness[kind]
-            arrival = freshness.date(change, write_time(raw, change), idle_until)
+            written, version = write_time(raw, change), str(self.version)
+            arrival = freshness.date(change, written, idle_until)
             if window := freshness.misplaced_trust():
-                self._writer.add_gap(Collection(kind), window.after, window.by)
-                self.gaps.append((window.after, window.by))
+                self._add_gap(Collection(kind), window.after, window.by)
+            if change == "DELETED" and not written:
+                arrival = self._versions.check_deletion(Collection(kind), version, arrival)
+            now = self._clock.now()
+            self._versions.note(version, min(arrival.window.by, now), now)
             if change == "DELETED":
                 self._noting_endings(self._writer.delete, record.uid, arrival)
             else:
                 self._noting_endings(self._writer.put, record, arrival)
             self.arrivals[self.version] = self._clock.time
             self.version += 1
+
+    def _add_gap(self, collection, start, end):
+        self._writer.add_gap(collection, start, end)
+        self.doubts.append((start, end))
 
     def _noting_endings(self, write, *arguments):
         before = self.store.counts()

@@ -18,6 +18,8 @@ SERVICE_NAMES = ["shop/cart", "shop/search", "shop/mail"]
 KEYS = [*POD_ADDRESSES, *POD_NAMES, *SERVICE_ADDRESSES]
 
 _GRACE = 30
+# Two Services select two pods each, and the third selects none.
+_APPS = dict(zip(POD_NAMES, ["cart", "search"] * 2, strict=True))
 
 
 class Event(NamedTuple):
@@ -27,6 +29,8 @@ class Event(NamedTuple):
     kind: Kind
     change: str
     raw: bytes
+    is_stamped: bool
+    """The object has the time of this write."""
 
 
 @dataclass
@@ -71,6 +75,11 @@ class World:
         self._random = random
         self._objects: dict[str, _Object] = {}
         self._unreported = None
+        self._runs: dict[str, Hold] = {}
+        """By UID, each pod's time from its creation until it finishes or is deleted."""
+        self._service_names: dict[str, str] = {}
+        api = o.service("kubernetes", "10.96.0.100", namespace="default")
+        self._api_service = transcode(api, wire.Service).SerializeToString()
 
     def step(self):
         """Lets a moment pass, and then makes one change."""
@@ -85,7 +94,13 @@ class World:
             self._change_pod(random.choice(POD_NAMES))
 
     def listed(self, kind):
-        return [each.raw for each in self._objects.values() if each.kind == kind]
+        listed = [each.raw for each in self._objects.values() if each.kind == kind]
+        return [*listed, self._api_service] if kind == SERVICE else listed
+
+    def selected_by(self, service_uid):
+        """The running times of all the pods that the Service's selector has matched."""
+        app = self._service_names[service_uid]
+        return [each for each in self._runs.values() if _APPS[each.name] == app]
 
     def holder(self, key, time):
         return next((each for each in self.holds[key] if each.start <= time < each.end), None)
@@ -94,12 +109,13 @@ class World:
         if service := self._objects.get(name):
             self._delete(service)
         elif address := self._free(SERVICE_ADDRESSES):
-            self._create(SERVICE, name, address, {"ip": address})
+            spec = {"selector": {"app": name.partition("/")[2]}}
+            self._create(SERVICE, name, address, {"ip": address, "spec": spec})
 
     def _change_pod(self, name):
         pod, now, chance = self._objects.get(name), self.clock.stamp(), self._random.random()
         if pod is None:
-            self._create(POD, name, name, {"started": now})
+            self._create(POD, name, name, {"started": now, "labels": {"app": _APPS[name]}})
             return
         fields, address = pod.fields, self._free(POD_ADDRESSES)
         if "phase" in fields or chance < (0.6 if "deletionTimestamp" in fields else 0.15):
@@ -118,23 +134,32 @@ class World:
             state = fields["status"]["containerStatuses"][0]["state"]["running"]
             status = _container(terminated=state | {"finishedAt": now})
             fields |= {"phase": "Succeeded", "status": status}
-            self._release(pod.holds[1:])
+            self._release([*pod.holds[1:], self._runs[pod.uid]])
             self._write(pod, "MODIFIED")
         elif "deletionTimestamp" not in fields and chance < 0.7:
             deadline = datetime.fromtimestamp(int(self.clock.time) + _GRACE, UTC).isoformat()
             fields |= {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": _GRACE}
             self._write(pod, "MODIFIED", managed=False)
+        else:
+            fields["labels"] = fields["labels"] | {"version": str(len(self.events))}
+            self._write(pod, "MODIFIED")
 
     def _create(self, kind, name, key, fields):
         uid = str(uuid.UUID(int=len(self.events) + 1))
         fields |= {"creationTimestamp": self.clock.stamp()}
         self._objects[name] = created = _Object(kind, uid, name, fields)
         self._take(created, key)
+        if kind == POD:
+            self._runs[uid] = Hold(key, kind, uid, name, self.clock.time)
+        else:
+            self._service_names[uid] = name.partition("/")[2]
         self._write(created, "ADDED")
 
     def _delete(self, deleted):
         del self._objects[deleted.name]
         self._release(deleted.holds)
+        if deleted.kind == POD:
+            self._release([self._runs[deleted.uid]])
         self._write(deleted, "DELETED", managed=False)
 
     def _free(self, addresses):
@@ -164,7 +189,7 @@ class World:
         written.raw = b"".join(part.SerializeToString() for part in parts)
         for hold in written.holds:
             hold.start_version = min(hold.start_version, len(self.events))
-        self.events.append(Event(self.clock.time, written.kind, change, written.raw))
+        self.events.append(Event(self.clock.time, written.kind, change, written.raw, managed))
 
 
 def _container(**state):

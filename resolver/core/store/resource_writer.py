@@ -14,7 +14,7 @@ from resolver.core.records import CILIUM_NODE, NAMESPACE, NODE, SERVICE, Referen
 from resolver.core.store.tables import Tables
 from resolver.core.time.claims import Basis, Claim, State
 from resolver.core.time.pod_times import created_in
-from resolver.core.time.window import NEVER, Arrival, Window
+from resolver.core.time.window import NEVER, ROUNDING, Arrival, Window
 
 _MORE_THAN_OWNERS = frozenset((NODE, CILIUM_NODE, SERVICE, NAMESPACE))
 
@@ -149,8 +149,10 @@ def _basis(resource: Resource, key: str) -> Basis:
 
 def _creation(resource: Resource, event: Window) -> Window:
     """When an object was created, and so got the addresses that it has from the start."""
-    if event.after == -inf:
+    if event.is_snapshot:
         return Window(resource.created, resource.created, True)
+    if event.after == -inf:
+        return Window(resource.created, resource.created + ROUNDING, True)
     return created_in(resource.created, event)
 
 

@@ -26,24 +26,28 @@ class PodTimes(NamedTuple):
     stopped: Window = NEVER
     """When it finished or was deleted, whichever came first."""
     deleted: Window = NEVER
+    rounding: int = ROUNDING
+    """How long after its timestamp a start that we did not see may have been."""
 
     def name_start(self, pod: Pod) -> Window:
-        return self.created or Window(pod.created, pod.created, True)
+        return self.created or Window(pod.created, pod.created + self.rounding, True)
 
     def address_start(self, pod: Pod) -> Window:
         if self.addressed:
             return self.addressed
         since = max(pod.running_since, pod.started, pod.created)
-        return Window(max(pod.started, pod.created, since - _REPORT_LAG), since, True)
+        earliest = max(pod.started, pod.created, since - _REPORT_LAG)
+        return Window(earliest, since + self.rounding, True)
 
 
 # Most pods come from the first list and never change, so they share this.
 _LISTED = PodTimes()
+_IN_SNAPSHOT = PodTimes(rounding=0)
 
 
 def times_of_new(pod: Pod, event: Window) -> PodTimes:
     """For a pod that the store has not seen before."""
-    times = _LISTED
+    times = _IN_SNAPSHOT if event.is_snapshot else _LISTED
     if event.after != -inf:
         times = PodTimes(created=_creation(pod, event))
         times = times._replace(addressed=_addressing(times, pod, event))

@@ -18,6 +18,16 @@ class Window(NamedTuple):
     observed: bool
     """True if we were following events then, so the width is only rounding or reporting lag."""
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether it came from `in_snapshot`."""
+        return self.after == -inf and self.observed
+
+
+def in_snapshot(now: float) -> Window:
+    """For the objects of a snapshot, whose timestamps are taken as exact, as nothing else tells."""
+    return Window(-inf, now, True)
+
 
 NEVER = Window(inf, inf, True)
 """The time of a change that has not happened."""

@@ -15,7 +15,7 @@ from resolver.core.store.reader import Store
 from resolver.core.store.writer import Writer
 from resolver.core.time.coverage import Collection
 from resolver.core.time.history import HistoryLimits
-from resolver.core.time.window import Arrival, Window
+from resolver.core.time.window import Arrival, in_snapshot
 from resolver.sources.decode import Decoder, Wire, decoder_for
 from resolver.sources.files.folders import files_in, is_named_for_pods, shows_pods
 from resolver.sources.files.kindless import NO_KIND, KindlessOwners, core_kind_by_fields
@@ -144,7 +144,7 @@ class SnapshotLoader:
             elif (decoder := self._decoder(*owner_type)).kind not in _UNREAD:
                 self._add_message(message, decoder)
         self._skipped.warn()
-        writer, arrival = self._writer, Arrival(Window(-inf, now, False), monotonic)
+        writer, arrival = self._writer, Arrival(in_snapshot(now), monotonic)
         for kind, status in self._kinds.items():
             writer.set_kind_status(kind, status)
         writer.set_status(Status(is_snapshot=True))

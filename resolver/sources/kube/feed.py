@@ -26,6 +26,7 @@ from resolver.sources.kube.freshness import Freshness, is_older
 from resolver.sources.kube.lister import Lister
 from resolver.sources.kube.replies import watch_events
 from resolver.sources.kube.timing import ADDRESS_KINDS, Timing
+from resolver.sources.kube.versions import Versions
 
 _MAX_RETRY_AFTER = 60.0
 # An event that can never be read would cut every resumed watch, and only a list gets past it.
@@ -44,6 +45,8 @@ class Health(NamedTuple):
 
 class Supervisor(Protocol):
     """What a feed needs of the feeds around it."""
+
+    versions: Versions
 
     def changed(self, feed: "Feed") -> None:
         """The feed's health or error may have changed."""
@@ -152,6 +155,7 @@ class Feed:
         for record in changed:
             writer.put(record, arrival)
         self._add_gap(arrival.window)
+        self._supervisor.versions.reset()
         self._version, self._must_list, self.access = self.lister.version, False, Access.LISTED
         if not self.lists:
             self._recover()
@@ -224,6 +228,7 @@ class Feed:
                 elif change == "BOOKMARK":
                     bookmarks += 1
                     freshness.take_bookmark(bookmarks, began, seconds)
+                    self._note_version(decoder.version)
                 self._version = decoder.version or self._version
                 if freshness.reach(self._version) or change == "BOOKMARK":
                     self._supervisor.changed(self)
@@ -237,7 +242,17 @@ class Feed:
         arrival = self.freshness.date(change, written, idle_until)
         if window := self.freshness.misplaced_trust():
             self._add_gap(window)
+        version = self._decoder.version
+        if change == "DELETED" and not written and self.endpoint.kind in ADDRESS_KINDS:
+            arrival = self._supervisor.versions.check_deletion(self.collection, version, arrival)
+        self._note_version(version, arrival.window.by)
         return arrival
+
+    def _note_version(self, version: str, existed_by: float = inf) -> None:
+        # Other kinds may belong to an aggregated API, which has versions of its own.
+        if self.endpoint.kind in ADDRESS_KINDS:
+            now = self._clock.now()
+            self._supervisor.versions.note(version, min(existed_by, now), now)
 
     def _add_gap(self, window: Window) -> None:
         # Owners hold no keys, so their gaps leave coverage whole.
@@ -267,15 +282,20 @@ class Feed:
         """Asks which version we must reach to be current. A failure costs only that proof."""
         asked = self._clock.monotonic()
         try:
-            self.freshness.aim_for(await self.lister.probe(from_etcd=False), asked)
+            version = await self.lister.probe(from_etcd=False)
         except ApiError:
             self.errors += 1
+        else:
+            self.freshness.aim_for(version, asked)
+            self._note_version(version)
         if self.freshness.reach(self._version):
             self._supervisor.changed(self)
 
     async def _require_version_exists(self, began: float) -> None:
         """A watch from a version that etcd has lost gives no error, only silence."""
-        if is_older(await self._supervisor.etcd_version(self, began), self._version):
+        version = await self._supervisor.etcd_version(self, began)
+        self._note_version(version)
+        if is_older(version, self._version):
             restored = ApiError(410, "etcd is behind what we have, so it must have been restored")
             self._supervisor.interrupt(inf, restored)
             raise restored

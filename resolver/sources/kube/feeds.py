@@ -11,6 +11,7 @@ from resolver.sources.kube.api import Api, ApiError, Endpoint
 from resolver.sources.kube.feed import Feed, Health
 from resolver.sources.kube.timing import ADDRESS_KINDS, Timing
 from resolver.sources.kube.troubles import TroubleLog
+from resolver.sources.kube.versions import Versions
 
 # Hundreds of namespaces that connect and list at once make each other time out.
 _LISTS_AT_ONCE = 16
@@ -35,6 +36,7 @@ class Feeds:
         self.writer = writer
         self.timing = timing
         self.log = TroubleLog(writer.store.name)
+        self.versions = Versions(writer.add_gap)
         self.by_kind: dict[Kind, list[Feed]] = {}
         self._namespaces = namespaces
         self._tasks = tasks
@@ -104,6 +106,7 @@ class Feeds:
 
     def follow_clock(self, doubtful_until: float) -> None:
         """Wall time has been corrected, so what we knew of times up to this one may be misdated."""
+        self.versions.reset()
         for feed in self._running:
             feed.freshness.follow_clock()
             if feed.endpoint.kind in ADDRESS_KINDS:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from testbed.faults import json_only, lists, watches
+from testbed.faults import anything, json_only, lists, watches
 from testbed.objects import node, obj, service
 from testbed.waiting import eventually
 from testbed.watching import QUICK, Watching
@@ -102,6 +102,20 @@ def test_delayed_events_leave_no_wrong_history(watch, proxy, pods, plane, namesp
         delete("new")
     # The deletion of a Service or Node has no timestamp, and all we know is that it came late.
     assert names == [["old", "NOT_OBSERVED", "NOT_OBSERVED"], ["NOT_OBSERVED"] * 3, ["new"] * 3]
+
+
+@pytest.mark.parametrize("held", [watches("services"), anything], ids=["its watch", "all watches"])
+def test_a_pod_shows_that_a_deletion_came_late(watch, proxy, pods, plane, namespace, held):
+    address = "10.96.73.1"
+    plane.api.apply([service("late", address, namespace=namespace)])
+    with watch(timing=LONG_WATCHES) as watching:
+        with proxy.hold(held):
+            plane.api.delete("v1", "Service", namespace, "late")
+            pods.create("witness", "10.1.0.1")
+            free = moment()
+        eventually(lambda: watching.name(address) == "NO_HOLDER")
+        eventually(lambda: watching.name("10.1.0.1") == "witness")
+        assert watching.name(address, at=free) == "NOT_OBSERVED"
 
 
 def test_deleted_nodes_and_services_have_history(watch, plane, namespace):
