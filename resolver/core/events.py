@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from resolver.core.records import Pod, Resource
 from resolver.core.time.claims import Claim
+from resolver.core.walk import Lineage
 
 
 class PodChanged(NamedTuple):
@@ -57,6 +58,16 @@ class KeysReleased(NamedTuple):
     keys: Sequence[str] = ()
 
 
+class FamilyLeft(NamedTuple):
+    """A pod's labels or owners have changed. It adds to a `PodChanged`, for those who record."""
+
+    lineage: Lineage
+    since: float
+    until: float
+    """It had that lineage from `since` up to `until`."""
+    keys: Sequence[str] = ()
+
+
 class Forgetting(NamedTuple):
     """The last chance to read a deleted pod, or the ended claims of Nodes and Services on keys."""
 
@@ -84,6 +95,7 @@ Event = (
     | ServiceChanged
     | NamespaceChanged
     | KeysReleased
+    | FamilyLeft
     | Forgetting
     | CoverageChanged
     | Reset

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from resolver.core.records import Resource
+from resolver.core.records import Pairs, Resource
 from resolver.core.walk import Lineage
 
 
@@ -13,6 +13,11 @@ class Selected(NamedTuple):
     lineage: Lineage
     since: float
     until: float
+
+
+def selects(selector: Pairs, labels: Pairs) -> bool:
+    """A Service without a selector selects nothing."""
+    return bool(selector) and all(pair in labels for pair in selector)
 
 
 def sole_workload(selected: Sequence[Selected]) -> Resource | None:

@@ -172,8 +172,43 @@ class Past:
         ids = [each for each in current if each.claim.basis is Basis.UNIQUE_ID]
         chosen = watched or self._nearest_of_each_pod(ids)
         if not (chosen or self._watching):
-            chosen = [_trusted_from(each, current) for each in current]
+            chosen = [self._trusted_from(each, current) for each in current]
         return [_with_latest_state(each, current) for each in chosen]
+
+    def _trusted_from(self, held: Held, current: list[Held]) -> Held:
+        """A Node or Service is taken to have had its addresses since its creation, unless an
+        earlier run watched it and did not see that.
+        """
+        claim = held.claim
+        if isinstance(claim.holder, Pod) or claim.basis is Basis.INFERRED_NODE_ADDRESS:
+            return held
+        agreeing = {
+            each.run.id
+            for each in current
+            if each.claim.holder.uid == claim.holder.uid and each.claim.is_possible(self._at)
+        }
+        if agreeing.issuperset(self.witnesses(claim.holder, claim.start.by, held.run.began)):
+            return held
+        start = Window(claim.start.after, held.run.began, False)
+        return held._replace(claim=claim._replace(start=start))
+
+    def witnesses(self, holder: Resource, since: float, before: float) -> list[int]:
+        """The runs that began before a time, and watched the holder after `since`.
+
+        Of those that had stopped watching by the time that is asked about, only the last counts.
+        """
+        plural = "nodes" if holder.kind == NODE else "services"
+        ends = sorted(
+            (end, run.id)
+            for run in self._runs.values()
+            if run.began < before
+            and run.covered
+            and (end := min(run.covered[-1][1], run.until)) > since
+            and plural not in run.unlisted
+            and (not run.namespaces or holder.namespace in ("", *run.namespaces))
+        )
+        earlier = [run for end, run in ends if end <= self._at]
+        return earlier[-1:] + [run for end, run in ends if end > self._at]
 
     def _nearest_of_each_pod(self, ids: list[Held]) -> list[Held]:
         """An ID is its pod's for ever, also at times when only later runs were watching."""
@@ -184,25 +219,6 @@ class Past:
                 each = each._replace(claim=each.claim._replace(state=State.DELETED))
             nearest[each.claim.holder.uid] = each
         return list(nearest.values())
-
-
-def _trusted_from(held: Held, rivals: list[Held]) -> Held:
-    """A Node or Service is taken to have had its addresses since its creation, unless an earlier
-    run saw otherwise.
-    """
-    claim = held.claim
-    if isinstance(claim.holder, Pod) or claim.start.by >= held.run.began:
-        return held
-    for rival in rivals:
-        if (
-            rival.run.began < held.run.began
-            and rival.claim.holder.uid != claim.holder.uid
-            and rival.claim.end.after > claim.start.by
-            and rival.claim.basis is not Basis.INFERRED_NODE_ADDRESS
-        ):
-            start = Window(claim.start.after, held.run.began, False)
-            return held._replace(claim=claim._replace(start=start))
-    return held
 
 
 def _with_latest_state(held: Held, others: list[Held]) -> Held:

@@ -206,7 +206,7 @@ class HistoryReader:
                 or any(each.id == own_run for each in runs)
                 for run in runs
             ]
-            timelines.append(Timeline(name, own, expired_until))
+            timelines.append(Timeline(name, own, expired_until, store.status))
         return timelines
 
     async def _ask(self, job: Callable[[Database], T]) -> T:

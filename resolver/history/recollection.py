@@ -143,8 +143,13 @@ def _look_up(past: Past, key: Key, when: When | None) -> Answer:
         # The store may know an object that has not been written yet.
         recent = look_up(live, key, when)
         holder = recent.pod or recent.resource
-        if holder and not past.knows(holder.uid):
+        # An earlier run may have seen a Node or Service without the address that it has now.
+        resource = recent.resource
+        doubted = resource and past.witnesses(resource, resource.created, live.watched_since)
+        if holder and not (doubted or past.knows(holder.uid)):
             answer = _within(recent, answer.since, answer.until)
+        else:
+            answer = _within(answer, recent.since, recent.until)
     return _within(answer, max(past.since, remembered.since), min(past.until, remembered.until))
 
 

@@ -2,13 +2,13 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from itertools import islice
 from math import inf
 
 from msgspec import msgpack, structs
 
 from resolver.core.events import (
     Event,
+    FamilyLeft,
     Forgetting,
     KeysReleased,
     NodeChanged,
@@ -16,17 +16,22 @@ from resolver.core.events import (
     PodChanged,
     ServiceChanged,
 )
+from resolver.core.selected import Selected
 from resolver.core.store.reader import Store
 from resolver.core.time.claims import Claim
 from resolver.history import format as stored
 from resolver.history.anchors import anchors_of
+from resolver.history.backends import Backends
 from resolver.history.database import Batch
-from resolver.history.records import Records
+from resolver.history.pending import PendingRecords
+from resolver.history.records import PodRecords
+from resolver.history.resource_records import ResourceRecords
+from resolver.history.runs import MAX_UNNOTICED_DELAY
 from resolver.runtime.clock import Clock
 from resolver.runtime.pacing import Pacer
 
 MAX_QUEUED = 50_000
-"""Records and released keys that wait for the database. With more, the run ends."""
+"""Records and changes to pods that wait for the database. With more, the run ends."""
 _RECORDS_PER_BATCH = 2000
 _RUN_BITS = 23
 _ANCHOR_INTERVAL = 60.0
@@ -42,27 +47,37 @@ class Recorder:
 
     def __init__(self, store: Store, clock: Clock, pacer: Pacer, last: "Recorder | None") -> None:
         """`last` is the recorder that this one takes over from."""
-        # What the store remembers of a cluster that has been rebuilt is not this cluster's past.
-        with_past = not (last and last.is_of_another_cluster())
+        same_cluster = not (last and last.is_of_another_cluster())
+        # What the store remembers may be of another cluster, or dated by a clock that was wrong.
+        with_past = same_cluster and (last is None or last._corrections == clock.corrections)
         self.store = store
         self.ended = ""
         """Why the run cannot go on, if it cannot."""
         self._clock, self._pacer = clock, pacer
-        self._corrections = clock.corrections
+        self._corrections: int = clock.corrections
         now = clock.now()
         self._since = store.forgotten_until if with_past else now
         # No two of the runs in a database may have one ID, and at most thousands are kept.
         run_id = secrets.randbelow(2**_RUN_BITS - 1) + 1
         self._run = stored.Run(run_id, store.name, (), now, -inf, (), (), (), ())
-        self._records = Records(store, run_id)
+        self._pending, self._backends = PendingRecords(run_id), Backends(store)
+        self._pod_records = PodRecords(store, self._pending)
+        self._resource_records = ResourceRecords(store, self._pending, self._backends)
+        if not with_past:
+            self._pod_records.ignore_deleted()
+            self._resource_records.ignore_ended()
+        self._settled = max(self._since, store.watched_since)
+        """No change that is still to be written affects a watched time before this."""
         self._pods = dict.fromkeys([pod.uid for pod in store.pods(deleted=with_past)], now)
         self._keys = dict.fromkeys(store.resource_keys(), now)
         """These two have when the first change came that has not been written."""
         self._released = store.released_claims() if with_past else {}
         self._released_count = 0
+        self._left_count = 0
+        """How many times pods have left their families since all changes were last written."""
         self._anchors = anchors_of(store)
         self._first_anchors: frozenset[str] = self._anchors.uids
-        if last and with_past:
+        if last and same_cluster:
             self._first_anchors |= last._anchors.uids
         self._anchored = clock.monotonic()
         self._batches = 0
@@ -71,7 +86,7 @@ class Recorder:
 
     @property
     def queued(self) -> int:
-        return len(self._pods) + len(self._keys) + len(self._records.pending)
+        return len(self._pods) + len(self._keys) + len(self._pending)
 
     @property
     def run_id(self) -> int:
@@ -80,11 +95,11 @@ class Recorder:
     def stop(self, reason: str) -> None:
         self.ended = reason
         self._registration.cancel()
-        self._records.pending.clear()
+        self._pending.clear()
         self._released.clear()
 
     def is_of_another_cluster(self) -> bool:
-        return self._anchors.essential and self._anchors.are_gone_from(self.store)
+        return bool(self._anchors.essential) and self._anchors.are_gone_from(self.store)
 
     async def batches(self) -> AsyncIterator[Batch]:
         """All that has changed so far. Asking for the next batch says that the last was written."""
@@ -92,23 +107,26 @@ class Recorder:
             yield self._unconfirmed
             self._confirm()
         if self._corrections != self._clock.corrections:
-            # What the run has dated ahead of the corrected clock must not count as watched.
-            until = min(self._run.until, self._clock.now())
+            # What the run has dated by a clock that was wrong must not count as watched.
+            until = min(self._run.until, self._clock.now(), self._clock.right_until)
             yield self._next_batch(structs.replace(self._run, until=until))
             self.stop("the clock was corrected")
             return
-        run, records = self._describe_run(), self._records
+        run, pending = self._describe_run(), self._pending
+        settled = min([run.until, *self.store.behind().values()]) - MAX_UNNOTICED_DELAY
         changes = [(self._write_pod, list(self._pods)), (self._write_key, list(self._keys))]
         for write, subjects in changes:
             for subject in subjects:
                 write(subject)
-                while len(records.pending) >= _RECORDS_PER_BATCH:
+                while len(pending) >= _RECORDS_PER_BATCH:
                     yield self._next_batch(self._run)
                     self._confirm()
                 if self._pacer.is_due():
                     await self._pacer.pause()
-        records.close_unused_lineages(self._clock.now())
-        while len(records.pending) > _RECORDS_PER_BATCH:
+        self._settled, self._left_count = max(self._settled, settled), 0
+        self._backends.forget(self._settled)
+        self._pod_records.close_unused_lineages(self._clock.now())
+        while len(pending) > _RECORDS_PER_BATCH:
             yield self._next_batch(self._run)
             self._confirm()
         if not self.ended:
@@ -116,9 +134,7 @@ class Recorder:
             self._confirm()
 
     def _next_batch(self, run: stored.Run) -> Batch:
-        # A lineage is put before the pods that have it, so it is never written later than they.
-        pending = self._records.pending
-        taken = [pending.pop(each) for each in list(islice(pending, _RECORDS_PER_BATCH))]
+        taken = self._pending.take(_RECORDS_PER_BATCH)
         self._unconfirmed = Batch(
             self._batches,
             run,
@@ -137,7 +153,7 @@ class Recorder:
     def _describe_run(self) -> stored.Run:
         store, until = self.store, self._clock.now() - _EVENT_LAG
         overdue = self._clock.monotonic() > self._anchored + _ANCHOR_INTERVAL
-        if (overdue or self._anchors.are_gone_from(store)) and not self.is_of_another_cluster():
+        if (overdue or self._anchors.are_gone_from(store)) and self._anchors.may_renew(store):
             self._anchors, self._anchored = anchors_of(store), self._clock.monotonic()
             self._first_anchors = self._first_anchors or self._anchors.uids
         stretches = [(max(a, self._since), min(b, until)) for a, b in store.watched()]
@@ -155,11 +171,11 @@ class Recorder:
         if (changed := self._pods.pop(uid, None)) is not None and not self.ended:
             released: list[tuple[str, Claim]] = self._released.pop(uid, [])
             self._released_count = max(self._released_count - len(released), 0)
-            self._records.write_pod(uid, changed, released)
+            self._pod_records.write(uid, changed, released, self._settled)
 
     def _write_key(self, key: str) -> None:
         if (changed := self._keys.pop(key, None)) is not None and not self.ended:
-            self._records.write_key(key, changed, self._clock.now())
+            self._resource_records.write(key, changed, self._clock.now(), self._settled)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, PodChanged):
@@ -177,10 +193,15 @@ class Recorder:
             self._pods.setdefault(event.uid, now)
             self._released.setdefault(event.uid, []).extend(event.claims)
             self._released_count += len(event.claims)
+        elif isinstance(event, FamilyLeft):
+            self._backends.keep(Selected(event.lineage, event.since, event.until))
+            self._left_count += 1
         elif isinstance(event, Forgetting):
-            self._write_pod(event.uid)
-            self._records.forget_pod(event.uid)
+            if event.uid:
+                self._write_pod(event.uid)
+                self._pod_records.forget(event.uid)
+                self._backends.keep(self.store.as_selected(event.uid))
             for key in event.claimed:
                 self._write_key(key)
-        if len(self._records.pending) + self._released_count > MAX_QUEUED:
+        if len(self._pending) + self._released_count + self._left_count > MAX_QUEUED:
             self.stop(f"more than {MAX_QUEUED} records were waiting")

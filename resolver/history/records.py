@@ -1,31 +1,19 @@
-"""Writes down what a store holds, as the records of one run."""
+"""Writes down a store's pods, and the lineages that they share."""
 
 import weakref
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
 from msgspec import msgpack, structs
 
-from resolver.core.answer import NOW
-from resolver.core.keys import Key, form_of
-from resolver.core.records import SERVICE, Pod, Resource
+from resolver.core.records import Pod
 from resolver.core.store.reader import Store
 from resolver.core.time.claims import Basis, Claim
 from resolver.core.walk import Lineage, WalkEnd
 from resolver.history import format as stored
-from resolver.history.conversion import store_claim, store_lineage, store_pod, store_resource
-from resolver.history.format import RECORD_BITS, seconds_up
-
-
-class Pending(NamedTuple):
-    """A record that waits to be written. A later one with the same ID replaces it."""
-
-    record: stored.Holding | stored.Lineage
-    ended: int
-    keys: dict[bytes, tuple[int, int]]
-    dropped_keys: frozenset[bytes]
+from resolver.history.conversion import store_claim, store_lineage, store_pod
+from resolver.history.pending import PendingRecords
 
 
 class _Shared:
@@ -37,135 +25,104 @@ class _Shared:
         self.record = record
 
 
-class _PodVersion(NamedTuple):
-    """The latest record of a pod."""
+class _Version(NamedTuple):
+    """One record of a pod, which describes it from `since` up to `until`."""
 
     id: int
     since: float
+    until: float
     shared: _Shared
     annotations: stored.Pairs
-    keys: tuple[str, ...]
+    keys: tuple[str, ...] = ()
+    claims: tuple[stored.Claim, ...] = ()
+    """For a closed record, as they were last written."""
 
 
-_ClaimName = tuple[int, str, str, stored.Window, bool]
-"""Tells apart the claims on one key: the basis, the holder's name and UID, and the start.
+class PodRecords:
+    """Keeps one open record for each pod. When the pod comes to answer differently, that is closed
+    and a new one goes on.
 
-The last field is true for an address that is inferred from ended pods alone."""
-
-
-class Records:
-    """Keeps one open record for each pod, and for each claim of a Node or Service.
-
-    When a holder comes to answer differently, its record is closed and a new one goes on.
+    A late event can move a claim's start or end into a closed record's time, so the recent ones
+    are written again.
     """
 
-    def __init__(self, store: Store, run: int) -> None:
-        self.pending: dict[int, Pending] = {}
-        self._store = store
-        self._ids = count(run << RECORD_BITS)
-        self._pods: dict[str, _PodVersion] = {}
-        self._claims: dict[str, dict[_ClaimName, stored.Holding]] = {}
+    def __init__(self, store: Store, pending: PendingRecords) -> None:
+        self._store, self._pending = store, pending
+        self._open: dict[str, _Version] = {}
+        self._closed: dict[str, list[_Version]] = {}
+        self._ignored: set[str] = set()
         self._by_content = weakref.WeakValueDictionary[bytes, _Shared]()
         self._by_lineage = weakref.WeakKeyDictionary[Lineage, _Shared]()
         self._unused: list[stored.Lineage] = []
 
-    def write_pod(self, uid: str, changed: float, released: Sequence[tuple[str, Claim]]) -> None:
-        """`changed` is when the first change came that has not been written yet."""
-        if not (claims := self._store.own_claims(uid)):
+    def ignore_deleted(self) -> None:
+        """The pods that have been deleted so far will not be written."""
+        store = self._store
+        self._ignored = {pod.uid for pod in store.pods(deleted=True) if not store.exists(pod.uid)}
+
+    def write(
+        self, uid: str, changed: float, released: Sequence[tuple[str, Claim]], settled: float
+    ) -> None:
+        """`changed` is when the first unwritten change came. None is dated before `settled`."""
+        if uid in self._ignored or not (claims := self._store.own_claims(uid)):
             return
-        pod = claims[0].holder
+        first = claims[0]
+        pod = first.holder
         assert isinstance(pod, Pod)
-        shared, old = self._share(self._store.lineage(pod)), self._pods.get(uid)
-        version = old or _PodVersion(next(self._ids), -inf, shared, pod.annotations, ())
+        shared = self._share(self._store.lineage(pod))
+        closed = [each for each in self._closed.pop(uid, ()) if each.until > settled]
+        if (version := self._open.get(uid)) is None:
+            version = _Version(self._pending.new_id(), -inf, inf, shared, pod.annotations)
         shared, is_new_version = _successor(version.shared, shared)
-        is_new_version |= version.annotations != pod.annotations
-        if not is_new_version:
+        if is_new_version or version.annotations != pod.annotations:
+            closed.append(version._replace(until=changed))
+            version = _Version(self._pending.new_id(), changed, inf, shared, pod.annotations)
+        elif shared is not version.shared:
             version = version._replace(shared=shared)
         for key, claim in released:
             ended = changed if claim.basis is Basis.UNIQUE_ID else claim.end.by
-            own = version._replace(id=next(self._ids), keys=())
-            now = claim._replace(holder=pod, state=claims[0].state, stopped=claims[0].stopped)
-            self._put_pod(own, [now], key, inf, ended)
+            as_now = [claim._replace(holder=pod, state=first.state, stopped=first.stopped)]
+            for each in (*closed, version):
+                if claim.start.after < each.until and each.since < claim.end.by:
+                    self._put(each._replace(id=self._pending.new_id(), keys=()), as_now, key, ended)
         # A pod's name is held until it is deleted.
-        deleted = claims[0].end.by
-        if is_new_version:
-            self._put_pod(version, claims, "", changed, min(changed, deleted))
-            version = _PodVersion(next(self._ids), changed, shared, pod.annotations, ())
-        self._pods[uid] = self._put_pod(version, claims, "", inf, deleted)
+        self._open[uid] = self._put(version, claims, "", first.end.by)
+        if closed:
+            written = tuple([store_claim("", claim) for claim in claims])
+            for index, each in enumerate(closed):
+                if released or each.claims != written:
+                    each = self._put(each, claims, "", first.end.by)
+                    closed[index] = each._replace(claims=written)
+            self._closed[uid] = closed
 
-    def forget_pod(self, uid: str) -> None:
-        self._pods.pop(uid, None)
-
-    def write_key(self, key: str, changed: float, now: float) -> None:
-        """Writes the claims of Nodes and Services on a key."""
-        before, after = self._claims.pop(key, {}), {}
-        for name, new in self._resource_holdings(key):
-            old = before.pop(name, None)
-            if old and new.claims[0].end and name[0] != Basis.INFERRED_NODE_ADDRESS:
-                # What is behind the Service now is no part of a claim that has ended.
-                new = structs.replace(new, behind=old.behind)
-            if old and old.behind != new.behind:
-                self._put_claim(structs.replace(old, until=changed))
-                new = structs.replace(new, id=next(self._ids), since=changed)
-            elif old:
-                new = structs.replace(new, id=old.id, since=old.since)
-            else:
-                new = structs.replace(new, id=next(self._ids))
-            if new != old:
-                self._put_claim(new)
-            after[name] = new
-        for old in before.values():
-            # An inferred address goes without a trace when the node's last pod ends.
-            if old.claims[0].end is None:
-                claim = structs.replace(old.claims[0], end=(changed, now, True))
-                self._put_claim(structs.replace(old, claims=(claim,)))
-        if after:
-            self._claims[key] = after
+    def forget(self, uid: str) -> None:
+        """The store is about to drop this pod."""
+        self._ignored.discard(uid)
+        self._closed.pop(uid, None)
+        self._open.pop(uid, None)
 
     def close_unused_lineages(self, now: float) -> None:
         while self._unused:
-            self._put(self._unused.pop(), now)
-
-    def _resource_holdings(self, key: str) -> Iterator[tuple[_ClaimName, stored.Holding]]:
-        for claim in self._store.claims(Key(form_of(key), key), timed=False):
-            if isinstance(holder := claim.holder, Resource):
-                written, behind = store_claim(key, claim), None
-                if holder.kind == SERVICE and written.end is None:
-                    behind = self._store.workload_behind(holder, NOW)[0]
-                of_ended_pods = claim.basis is Basis.INFERRED_NODE_ADDRESS and bool(written.end)
-                yield (
-                    (claim.basis, holder.name, holder.uid, claim.start, of_ended_pods),
-                    stored.Holding(
-                        id=0,
-                        since=-inf,
-                        until=inf,
-                        claims=(written,),
-                        state=claim.state,
-                        resource=store_resource(holder),
-                        behind=store_resource(behind) if behind else None,
-                    ),
-                )
+            self._pending.put_lineage(self._unused.pop(), now)
 
     def _share(self, lineage: Lineage) -> _Shared:
         if (shared := self._by_lineage.get(lineage)) is None:
             record = store_lineage(lineage, self._store.rules)
             if (shared := self._by_content.get(content := msgpack.encode(record))) is None:
-                record = structs.replace(record, id=next(self._ids))
+                record = structs.replace(record, id=self._pending.new_id())
                 shared = self._by_content[content] = _Shared(record)
                 weakref.finalize(shared, self._unused.append, record)
-                self._put(record, inf)
+                self._pending.put_lineage(record, inf)
             self._by_lineage[lineage] = shared
         return shared
 
-    def _put_pod(
-        self, version: _PodVersion, claims: list[Claim], key: str, until: float, ended: float
-    ) -> _PodVersion:
+    def _put(self, version: _Version, claims: list[Claim], key: str, ended: float) -> _Version:
         first = claims[0]
         assert isinstance(first.holder, Pod)
         holding = stored.Holding(
             version.id,
             version.since,
-            until,
+            version.until,
             tuple([store_claim(key, claim) for claim in claims]),
             first.state,
             store_pod(first.holder, version.annotations),
@@ -175,20 +132,8 @@ class Records:
         )
         keys = tuple([each[0] for each in holding.keyed_claims()])
         dropped = [stored.index_key(each) for each in version.keys if each not in keys]
-        self._put(holding, ended, dropped)
+        self._pending.put(holding, min(ended, version.until), dropped)
         return version._replace(keys=keys)
-
-    def _put_claim(self, holding: stored.Holding) -> None:
-        end = holding.claims[0].end
-        self._put(holding, min(end[1] if end else inf, holding.until))
-
-    def _put(
-        self, record: stored.Holding | stored.Lineage, ended: float, dropped: Sequence[bytes] = ()
-    ) -> None:
-        keys = record.index_entries() if isinstance(record, stored.Holding) else {}
-        earlier = self.pending.get(record.id)
-        dropped_keys = frozenset(dropped).union(earlier.dropped_keys if earlier else ())
-        self.pending[record.id] = Pending(record, seconds_up(ended), keys, dropped_keys)
 
 
 def _successor(old: _Shared, new: _Shared) -> tuple[_Shared, bool]:

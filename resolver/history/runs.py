@@ -9,6 +9,11 @@ from resolver.core.status import Status
 from resolver.core.time.coverage import Stretch
 from resolver.history.format import Run
 
+MAX_UNNOTICED_DELAY = 70.0
+"""A watch that lags by this many seconds is known to be behind."""
+# A run that has written nothing for this long, while another has, is taken to have ended.
+_SILENCE = 5.0
+
 
 class Segment(NamedTuple):
     """A stretch of time throughout which the same runs were watching."""
@@ -20,13 +25,26 @@ class Segment(NamedTuple):
 
 
 class Timeline:
-    """The runs of one cluster."""
+    """The runs of one cluster. A time is watched only if all that is `wanted` was.
 
-    def __init__(self, name: str, runs: Iterable[Run], expired_until: float) -> None:
+    That is what the asking replica watches or, with none, what any of the runs did.
+    """
+
+    def __init__(
+        self, name: str, runs: Iterable[Run], expired_until: float, wanted: Status | None = None
+    ) -> None:
         self.name = name
         self.runs = {run.id: run for run in sorted(runs, key=lambda run: (run.began, run.id))}
         self.expired_until = expired_until
         edges = {min(e, run.until) for run in self.runs.values() for s in run.covered for e in s}
+        self._wanted = wanted or _status_of(list(self.runs.values()))
+        ended_before = max([run.until for run in self.runs.values()], default=-inf) - _SILENCE
+        self._doubted_from = {
+            run.id: run.until - MAX_UNNOTICED_DELAY if run.until < ended_before else inf
+            for run in self.runs.values()
+        }
+        """A run that has ended cannot take back what a delay that it never noticed made it say."""
+        edges |= set(self._doubted_from.values()) - {inf}
         later = sorted(edge for edge in edges if edge > expired_until)
         self._edges = [-inf, expired_until, *later, inf]
         self._segments: dict[int, Segment] = {}
@@ -39,19 +57,34 @@ class Timeline:
         return segment
 
     def _segment(self, since: float, until: float) -> Segment:
-        watching: dict[tuple[tuple[str, ...], tuple[str, ...]], int] = {}
-        for run in self.runs.values():
-            if self.expired_until <= since < run.until and _covers(run, since):
-                watching.setdefault((run.namespaces, run.unlisted), run.id)
-        if (whole := watching.get(((), ()))) is not None:
-            watching = {((), ()): whole}
-        namespaces = {each for scope, _ in watching for each in scope or ("",)}
-        status = Status(
-            ready=True,
-            namespaces=() if "" in namespaces else tuple(sorted(namespaces)),
-            unlisted=max([unlisted for _, unlisted in watching], key=len, default=()),
-        )
-        return Segment(Stretch(bool(watching), since, until), frozenset(watching.values()), status)
+        runs = [run for run in self.runs.values() if self.expired_until <= since < run.until]
+        runs.sort(key=lambda run: self._doubted_from[run.id] <= since)
+        by_scope: dict[tuple[tuple[str, ...], tuple[str, ...]], Run] = {}
+        for run in runs:
+            if _covers(run, since):
+                by_scope.setdefault((run.namespaces, run.unlisted), run)
+        watching = [by_scope[(), ()]] if ((), ()) in by_scope else list(by_scope.values())
+        status = _status_of(watching)
+        if not _includes(status, self._wanted):
+            watching = []
+        ids = frozenset([run.id for run in watching])
+        return Segment(Stretch(bool(watching), since, until), ids, status)
+
+
+def _status_of(runs: list[Run]) -> Status:
+    """What these runs watched between them."""
+    namespaces = {each for run in runs for each in run.namespaces or ("",)}
+    return Status(
+        ready=True,
+        namespaces=() if "" in namespaces else tuple(sorted(namespaces)),
+        unlisted=max([run.unlisted for run in runs], key=len, default=()),
+    )
+
+
+def _includes(watched: Status, wanted: Status) -> bool:
+    if watched.namespaces and not set(wanted.namespaces or ("",)) <= set(watched.namespaces):
+        return False
+    return set(watched.unlisted) <= set(wanted.unlisted)
 
 
 def _covers(run: Run, time: float) -> bool:

@@ -3,7 +3,7 @@
 import time
 from math import inf
 
-from resolver.core.time.window import When
+from resolver.core.time.window import MAX_CLOCK_SKEW, When
 
 # The system clock may drift, or be adjusted, by this much without it counting as a step.
 _MAX_ADJUSTMENT = 1.0
@@ -21,6 +21,9 @@ class Clock:
         """How many steps wall time has followed."""
         self.corrected_from = -inf
         """The latest wall time that any of those steps left."""
+        self.right_until = -inf
+        """The last wall time before the latest step that an API server's clock agreed with."""
+        self._agreed = -inf
         self._offset: float | None = None
         """From monotonic time to wall time. None until there is an API server to ask."""
 
@@ -54,5 +57,8 @@ class Clock:
             if error(offset) >= error(self._offset):
                 return
             self.corrections += 1
+            self.right_until = self._agreed
             self.corrected_from = max(self.corrected_from, monotonic + self._offset)
         self._offset = offset
+        if error(offset) <= MAX_CLOCK_SKEW:
+            self._agreed = monotonic + offset

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from resolver.core.events import Forgetting, KeysReleased, NodeChanged, PodChanged
+from resolver.core.events import FamilyLeft, Forgetting, KeysReleased, NodeChanged, PodChanged
 from resolver.core.records import Pod, Template
 from resolver.core.selected import Selected
 from resolver.core.store.entries import Entry, Family, Released
@@ -119,6 +119,7 @@ class PodWriter:
             tables.released.setdefault(entry, []).append(key)
             tables.history.add(arrival, partial(self._drop_released, key, past))
         if past_pod:
+            tables.listeners.send(FamilyLeft(*past_pod))
             drop = tables.selections.past_pods.add(old.template.namespace, past_pod)
             tables.announce_services(old_family)
             tables.history.add(arrival, drop)

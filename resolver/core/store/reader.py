@@ -108,6 +108,11 @@ class Store:
         """One claim for each basis on which a pod has keys, beginning with that on its name."""
         return entry.own_claims() if (entry := self._tables.pods.get(uid)) else []
 
+    def as_selected(self, uid: str) -> Selected:
+        """A stored pod, as the Services that select it count it."""
+        entry = self._tables.pods[uid]
+        return Selected(self.lineage(entry.pod), entry.labelled_since, entry.times.stopped.by)
+
     def released_claims(self) -> dict[str, list[tuple[str, Claim]]]:
         """By pod UID: the keys that it has given up, each with its claim."""
         get = self._tables.index.get

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from resolver.core.index import Index
-from resolver.core.records import Pairs, Resource
-from resolver.core.selected import Selected
+from resolver.core.records import Resource
+from resolver.core.selected import Selected, selects
 from resolver.core.store.entries import Family
 
 T = TypeVar("T")
@@ -17,11 +17,6 @@ _MAX_INDEXED_KEYS = 16
 
 _Label = tuple[str, str, str]
 """A namespace, and a label's key and value."""
-
-
-def selects(selector: Pairs, labels: Pairs) -> bool:
-    """A Service without a selector selects nothing."""
-    return bool(selector) and all(pair in labels for pair in selector)
 
 
 class Past(Generic[T]):
