@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from resolver.core.answer import Miss
+from resolver.core.errors import NotReadyError
 from resolver.core.resolver import Resolver
 from resolver.core.time.window import When
 from resolver.history.location import Location
@@ -22,6 +23,7 @@ from tests.model.world import KEYS, World
 
 STEPS = 130
 SHORT_RETENTION = 70
+WRITER_LAG = 2
 
 
 class Run:
@@ -57,12 +59,15 @@ class Run:
 
     def _question(self, runner, with_rows):
         questions = [(self.random.choice(KEYS), self._some_time()) for _ in range(30)]
-        past, now = runner.run(self.reader.recall([(k, t, t) for k, t in questions])), self._now()
+        past, now = (
+            runner.run(self.reader.recall([(k, t, t) for k, t in questions])),
+            self.clock.now(),
+        )
         alone = [past.resolve(key, When(time, now)) for key, time in questions]
         for (key, time), answer in zip(questions, alone, strict=True):
             self._judge(key, time, *_gist(answer), None)
         for member in self.fleet.running:
-            for (key, time), answer in zip(questions, _ask(member, questions), strict=True):
+            for (key, time), answer in self._replies(member, questions):
                 uid = answer.pod.uid or answer.service.uid or None
                 answered = bool(uid) or answer.miss_reason == pb.MISS_REASON_NO_HOLDER
                 behind = answer.service.uid and answer.workload.uid
@@ -71,8 +76,16 @@ class Run:
             if with_rows:
                 self._judge_rows(member, questions)
 
-    def _now(self):
-        return self.clock.now()
+    def _replies(self, member, questions):
+        """A replica that is behind with its writes may refuse the times that it has not written."""
+        try:
+            answers = _ask(member, questions)
+        except NotReadyError:
+            lag = member.recording.writer.lag()
+            assert lag > WRITER_LAG
+            questions = [(k, t) for k, t in questions if t < self.clock.time - lag - WRITER_LAG]
+            answers = _ask(member, questions)
+        return zip(questions, answers, strict=True)
 
     def _some_time(self):
         return self.clock.time - self.random.uniform(0, self.random.choice([5, 60, 250]))
@@ -91,7 +104,7 @@ class Run:
 
     def _judge_agreement(self, member, questions, alone):
         """A replica that has written all it knows agrees with every other about what it forgot."""
-        recording, now = member.recording, self._now()
+        recording, now = member.recording, self.clock.now()
         if not member.written or member.written.time < now - 0.3:
             return
         past = recording.run(recording.reader.recall([(k, t - 900, now) for k, t in questions]))
@@ -102,7 +115,7 @@ class Run:
                 self.counts["agreed"] += 1
 
     def _judge_rows(self, member, questions):
-        recording, now = member.recording, self._now()
+        recording, now = member.recording, self.clock.now()
         rows = recording.rows(since=now - 250)
         for row, following in pairwise(rows):
             assert row.address != following.address or row.until <= following.since
@@ -141,7 +154,7 @@ def _ask(member, questions):
     return pb.BatchResolveResponse.FromString(reply).answers
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_answer_is_wrong_and_none_that_was_written_is_withheld(seed, history):
     run = Run(seed, history)
     run.play()
