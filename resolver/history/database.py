@@ -69,8 +69,11 @@ class Database:
             self._connection.close()
             self._connection = None
 
-    def check(self) -> None:
+    def check(self, *, anew: bool = False) -> None:
         """Connects, and makes the tables if this is a writer and there are none."""
+        if anew and (old := self._connection):
+            self._connection = None
+            old.abandon()
         with self._connected():
             pass
 

@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from resolver.history.connection import HistoryError, UnusableError
+from resolver.history.connection import HistoryError
 
 # Without these, libpq waits for ever on a server that has gone silent. The URL overrides them.
 _DEFAULTS = {
@@ -37,7 +37,8 @@ class Postgresql:
             options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):
             # libpq quotes the part that it cannot read, which may be the password.
-            raise UnusableError("the URL is malformed; write % as %25") from None
+            problem = "the URL has an unknown option or is malformed; write % as %25"
+            raise HistoryError(problem) from None
         with _translated():
             self._db = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
 

@@ -241,8 +241,9 @@ class HistoryReader:
             self._writer.count_failure("read")
         if error is not None:
             has_passed = self._clock.monotonic() > self._failed + _LOG_AGAIN_AFTER
-            if (has_passed or self._problem != str(error)) and not self.stands_alone:
+            if (has_passed or self._problem != str(error)) and self._writer:
                 log.warning("cannot read the history in %s: %s", self._location, error)
+                self._writer.suspect |= isinstance(error, UnusableError)
             self._problem, self._failed = str(error), self._clock.monotonic()
         if self.stands_alone:
             return HistoryError(f"cannot read the history in {self._location}: {self._problem}")

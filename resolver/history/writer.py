@@ -56,6 +56,8 @@ class HistoryWriter:
         self._recorders: dict[Store, Recorder] = {}
         self.refusal: UnusableError | None = None
         """Why the database is being left alone. It must not be read either."""
+        self.suspect = False
+        """A reader sets this on finding corruption, to have the whole file checked."""
         self.tried = asyncio.Event()
         """Is set once the tables exist, or the first try to make them has failed."""
         self._problem = ""
@@ -95,9 +97,10 @@ class HistoryWriter:
     async def flush(self) -> None:
         """Writes all that has changed so far. Raises `HistoryError`."""
         began = self._clock.monotonic()
-        if self._problem or not self.tried.is_set():
+        if self._problem or self.suspect or not self.tried.is_set():
+            anew, self.suspect = self.suspect, False
             try:
-                await self._run(Database.check, _SLOW_CHECK)
+                await self._run(partial(Database.check, anew=anew), _SLOW_CHECK)
             finally:
                 self.tried.set()
         for store, recorder in list(self._recorders.items()):

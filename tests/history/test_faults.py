@@ -105,6 +105,22 @@ def test_an_unusable_file_is_left_as_it_is(live, start, history, spoil, cause):
     assert {each: each.read_bytes() for each in before} == before
 
 
+def test_a_file_that_a_read_finds_corrupt_is_no_longer_written(live, tmp_path):
+    live.deploy("cart")
+    server = live.serve(path := tmp_path / "history.db")
+    at = recorded_moment(server)
+    with connect(path) as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        query = "SELECT rootpage FROM sqlite_master WHERE name = 'resolver_keys'"
+        (page,) = db.execute(query).fetchone()
+    overwrite(path, (page - 1) * PAGE)
+    assert ask(server, UNUSED_IP, at) == UNAVAILABLE
+    assert_only_the_past_fails(server, "is left as it is")
+    before = {each: each.read_bytes() for each in (path, Path(f"{path}-wal"))}
+    assert server.stop() == 0
+    assert {each: each.read_bytes() for each in before} == before
+
+
 def test_a_missing_folder_and_then_a_corrupt_file_need_no_restart(live, tmp_path):
     live.deploy("cart")
     path = tmp_path / "volume" / "history.db"
