@@ -40,7 +40,7 @@ def of_caller(authority, server):
 def test_variables_alone_reach_a_server_with_mutual_tls(of_caller, command):
     done = run_cli(*command, env=of_caller)
     assert done.stderr == ""
-    assert "StatefulSet" in done.stdout
+    assert "shop" in done.stdout
 
 
 def test_the_server_name_is_checked_and_an_option_wins(of_caller):
