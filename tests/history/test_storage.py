@@ -21,6 +21,8 @@ def test_the_file_is_private_and_holds_only_what_is_exposed(live, tmp_path):
     labels = {"team": "shown-always", "tier": "shown-once", "customer": "hidden-label"}
     annotations = {"note": "shown-once", "token": "hidden-annotation"}
     live.deploy("cart", labels=labels, annotations=annotations)
+    hidden = {"labels": {"cost": "hidden-owner"}, "annotations": {"cost": "hidden-owner"}}
+    live.plane.api.patch("apps/v1", "Deployment", live.namespace, "cart", {"metadata": hidden})
     path.touch(0o644)
     server = live.serve(path, "--rules", wide)
     at = recorded_moment(server)
