@@ -8,6 +8,8 @@ image:
   pullSecrets: []
 
 fullnameOverride: ""
+# Labels for every object of the chart's own, and for the pods. Selectors do not use them.
+commonLabels: {}
 
 # Watch only these namespaces, with Roles and no ClusterRole. Empty is the whole cluster.
 namespaces: []
@@ -26,11 +28,26 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt (the callers' authority). If empty, the chart
   # generates an authority, a server certificate and a client certificate, and keeps them.
   existingSecret: ""
-  # The life of a generated certificate.
+  # The life of a certificate that Helm generates, and of the authority that cert-manager makes.
   days: 3650
   # More DNS names for the generated server certificate.
   extraNames: []
   clusterDomain: cluster.local
+  # Have cert-manager issue and renew the certificates. Use this with Argo CD or Flux.
+  certManager:
+    enabled: false
+    # Your own issuer, such as {kind: Issuer, name: callers}. Every client certificate from its
+    # authority is then let in. If empty, the chart asks for an authority of its own.
+    issuerRef: {}
+    # The life of the server's and the client's certificates, such as 720h. If empty, 90 days.
+    duration: ""
+    # URI names for both certificates. Mixer needs the two to have one in common.
+    uris: []
+
+# For the Service that callers use. The headless Service is not affected.
+service:
+  type: ClusterIP
+  annotations: {}
 
 rbac:
   create: true
@@ -91,6 +108,8 @@ metrics:
     enabled: false
     interval: 30s
     labels: {}
+    relabelings: []
+    metricRelabelings: []
   prometheusRule:
     enabled: false
     labels: {}
@@ -98,12 +117,17 @@ metrics:
 # Each list holds NetworkPolicy peers. An empty list lets nobody in.
 networkPolicy:
   enabled: true
+  # The default peers are every pod on the pod network and, on OpenShift, the host network.
+  # Elsewhere, callers on the host network may need an ipBlock with the nodes' addresses.
   grpcFrom:
     - namespaceSelector: {}
+    - namespaceSelector: {matchLabels: {policy-group.network.openshift.io/host-network: ""}}
   adminFrom:
     - namespaceSelector: {}
+    - namespaceSelector: {matchLabels: {policy-group.network.openshift.io/host-network: ""}}
   otlpFrom:
     - namespaceSelector: {}
+    - namespaceSelector: {matchLabels: {policy-group.network.openshift.io/host-network: ""}}
   # Whole rules, such as one for a mesh's own ports.
   extraIngress: []
   # Whole rules. If empty, egress is not limited, as the chart cannot know the API server's address.
@@ -141,7 +165,21 @@ extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+# More objects for the release, each as a map or a string. Helm expands templates in them.
+extraObjects: []
 
+# What you set is merged into these. Set a field to null to remove it.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+deploymentAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 priorityClassName: ""

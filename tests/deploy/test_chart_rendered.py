@@ -61,6 +61,7 @@ def test_a_mistaken_mode_keeps_tls_even_without_the_schema():
 
 
 def test_each_port_has_its_own_peers_and_no_peers_means_nobody():
+    host_network = {"policy-group.network.openshift.io/host-network": ""}
     peers = [{"podSelector": {"matchLabels": {"app": "agent"}}}]
     objects = render(
         otlp={"upstream": "http://collector:4317"},
@@ -68,7 +69,7 @@ def test_each_port_has_its_own_peers_and_no_peers_means_nobody():
     )
     rules = objects["NetworkPolicy"][0]["spec"]["ingress"]
     assert {rule["ports"][0]["port"]: rule["from"] for rule in rules} == {
-        50051: [{"namespaceSelector": {}}],
+        50051: [{"namespaceSelector": {}}, {"namespaceSelector": {"matchLabels": host_network}}],
         4317: peers,
         4318: peers,
     }

@@ -9,20 +9,41 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/*
+Takes the root context, and any maps of one object's own labels. Those win over commonLabels, and
+the chart's labels win over both, since selectors depend on them.
+*/}}
 {{- define "resolver.labels" -}}
-{{ include "resolver.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $root := first . -}}
+{{- $chart := include "resolver.selector" $root | fromYaml -}}
+{{- $_ := set $chart "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ := set $chart "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- $labels := dict -}}
+{{- range concat (list $root.Values.commonLabels) (rest .) (list $chart) -}}
+{{- range $key, $value := . }}{{ $_ := set $labels $key $value }}{{ end -}}
+{{- end -}}
+{{- toYaml $labels -}}
 {{- end -}}
 
-{{/* Takes the root context and a suffix for the name. It ends in the labels, so more can follow. */}}
+{{/* Takes the root context, a suffix for the name, and any maps of the object's own labels. */}}
 {{- define "resolver.metadata" -}}
 {{- $root := first . -}}
 metadata:
-  name: {{ include "resolver.name" $root }}{{ last . }}
+  name: {{ include "resolver.name" $root }}{{ index . 1 }}
   namespace: {{ $root.Release.Namespace | quote }}
   labels:
-    {{- include "resolver.labels" $root | nindent 4 }}
+    {{- include "resolver.labels" (prepend (slice . 2) $root) | nindent 4 }}
+{{- end -}}
+
+{{/* The DNS names of the server's certificate, as a JSON list. */}}
+{{- define "resolver.dnsNames" -}}
+{{- $name := include "resolver.name" . -}}
+{{- $names := .Values.tls.extraNames -}}
+{{- range $service := list $name (printf "%s-headless" $name) -}}
+{{- $short := printf "%s.%s" $service $.Release.Namespace -}}
+{{- $names = concat $names (list $service $short (printf "%s.svc" $short) (printf "%s.svc.%s" $short $.Values.tls.clusterDomain)) -}}
+{{- end -}}
+{{- toJson $names -}}
 {{- end -}}
 
 {{- define "resolver.serviceAccount" -}}

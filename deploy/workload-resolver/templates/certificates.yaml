@@ -2,7 +2,7 @@
 What the cluster already holds is kept. A certificate is issued only if its Secret is missing,
 or if its authority or its names have changed.
 */}}
-{{- if and (include "resolver.mutual" .) (not .Values.tls.existingSecret) }}
+{{- if and (include "resolver.mutual" .) (not .Values.tls.existingSecret) (not .Values.tls.certManager.enabled) }}
 {{- $name := include "resolver.name" . }}
 {{- $namespace := .Release.Namespace }}
 {{- $days := int .Values.tls.days }}
@@ -21,12 +21,7 @@ data:
   tls.crt: {{ b64enc $ca.Cert }}
   tls.key: {{ b64enc $ca.Key }}
 
-{{- $hosts := .Values.tls.extraNames }}
-{{- range $service := list $name (printf "%s-headless" $name) }}
-{{- $short := printf "%s.%s" $service $namespace }}
-{{- $hosts = concat $hosts (list $service $short (printf "%s.svc" $short) (printf "%s.svc.%s" $short $.Values.tls.clusterDomain)) }}
-{{- end }}
-
+{{- $hosts := include "resolver.dnsNames" . | fromJsonArray }}
 {{- range $suffix, $names := dict "-tls" $hosts "-client" list }}
 {{- $secret := print $name $suffix }}
 {{- $terms := list $ca.Cert $names | toJson | sha256sum }}

@@ -12,6 +12,10 @@
 apiVersion: apps/v1
 kind: Deployment
 {{ include "resolver.metadata" (list . "") }}
+  {{- with .Values.deploymentAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
@@ -34,7 +38,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "resolver.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "resolver.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
         # Rules are read once, so a change must replace the pods.
         checksum/rules: {{ $rules | sha256sum | quote }}
@@ -47,15 +51,13 @@ spec:
       # A Service named resolver would set RESOLVER_* variables, which stand for options.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 45 }}
+      {{- $podContext := deepCopy (.Values.podSecurityContext | default dict) }}
+      {{- if $history.volume.enabled }}
+      {{- /* A new volume belongs to root, so it is given to the image's group. */}}
+      {{- $podContext = mergeOverwrite (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") $podContext }}
+      {{- end }}
       securityContext:
-        runAsNonRoot: true
-        {{- if $history.volume.enabled }}
-        # The image's group, as a new volume belongs to root.
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        {{- end }}
-        seccompProfile:
-          type: RuntimeDefault
+        {{- toYaml $podContext | nindent 8 }}
       containers:
         - name: resolver
           image: {{ include "resolver.image" . | quote }}
@@ -150,10 +152,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- toYaml .Values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             {{- if $otlpSecret }}

@@ -2,10 +2,7 @@
 {{- if .enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "resolver.metadata" (list $ "") }}
-    {{- with .labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+{{ include "resolver.metadata" (list $ "" .labels) }}
 spec:
   jobLabel: app.kubernetes.io/instance
   selector:
@@ -16,6 +13,11 @@ spec:
       interval: {{ .interval }}
       # The pod info metric's namespace and pod are not the resolver's own.
       honorLabels: true
+      {{- range $field, $rules := pick . "relabelings" "metricRelabelings" }}
+      {{- if $rules }}
+      {{ $field }}: {{ toJson $rules }}
+      {{- end }}
+      {{- end }}
 {{- end }}
 {{- end }}
 {{- with .Values.metrics.prometheusRule }}
@@ -23,10 +25,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "resolver.metadata" (list $ "") }}
-    {{- with .labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+{{ include "resolver.metadata" (list $ "" .labels) }}
 spec:
   {{- $.Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}

@@ -13,7 +13,7 @@ kind: ServiceAccount
 {{- /* Releases in two namespaces may have one name. */}}
 {{- $name := printf "%s:%s" .Release.Namespace (include "resolver.name" .) }}
 {{- range $namespace := .Values.namespaces | uniq | default (list "") }}
-{{- $metadata := dict "name" $name "labels" (include "resolver.labels" $ | fromYaml) }}
+{{- $metadata := dict "name" $name "labels" (include "resolver.labels" (list $) | fromYaml) }}
 {{- if $namespace }}
 {{- $_ := set $metadata "namespace" $namespace }}
 {{- end }}

@@ -5,9 +5,15 @@
 apiVersion: v1
 kind: Service
 {{ include "resolver.metadata" (list $ (ternary "-headless" "" $headless)) }}
+  {{- if and (not $headless) $.Values.service.annotations }}
+  annotations:
+    {{- toYaml $.Values.service.annotations | nindent 4 }}
+  {{- end }}
 spec:
   {{- if $headless }}
   clusterIP: None
+  {{- else }}
+  type: {{ $.Values.service.type }}
   {{- end }}
   selector:
     {{- include "resolver.selector" $ | nindent 4 }}
