@@ -34,6 +34,7 @@ SCENARIOS = {
     "otlp-grpc": otlp.over_grpc,
     "otlp-http": otlp.over_http,
     "otlp-http-to-grpc": otlp.from_http_to_grpc,
+    "otlp-preset": otlp.preset_rules,
     "watch": copies.watch,
     "replica": copies.replica,
     "subscribers": stalls.subscribers,

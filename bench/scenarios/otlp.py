@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
 from bench import peers, sink
@@ -11,13 +12,14 @@ from bench.figures import Figure, Other, expect
 from bench.load import lookups
 from bench.load.generator import Load, Work, once
 from bench.load.traces import Export
-from bench.programs import GRPCIO, NGHTTP2, Program
+from bench.programs import GRPCIO, NGHTTP2, ROOT, Program
 from bench.session import Session, busy, costed, middle
 from bench.workers import Worker
 from testbed.engines import ENGINES
 from testbed.waiting import free_port
 
 _PROTOCOLS = ("grpc", "http")
+_PRESET = ROOT / "deploy/workload-resolver/files/collector-preset.yaml"
 
 
 def over_grpc(session: Session) -> Iterator[Figure]:
@@ -40,6 +42,33 @@ def over_http(session: Session) -> Iterator[Figure]:
 def from_http_to_grpc(session: Session) -> Iterator[Figure]:
     exports = [Export(100, 10, "http", encoding) for encoding in ("protobuf", "JSON")]
     yield from _compare(session, "grpc", dict.fromkeys(exports, 1.0))
+
+
+def preset_rules(session: Session) -> Iterator[Figure]:
+    """The CPU time of an export under the rules of the Collector's preset, and under the usual."""
+    with ExitStack() as stack:
+        upstream = _Upstream(session, stack)
+        address = f"127.0.0.1:{upstream.ports['grpc']}"
+        proxies = {
+            name: _start_resolver(session, stack, address, "grpc", *options)
+            for name, options in (("usual", ()), ("preset", (f"--rules={_PRESET}",)))
+        }
+        greeting = Export(500, 1)
+        for proxy in proxies.values():
+            upstream.check(greeting, once(proxy.ports["grpc"], greeting.work(session.keys)))
+        stack.enter_context(session.churning())
+
+        def cost(proxy: _Proxy, export: Export, work: Work) -> float:
+            load = costed(proxy.program, proxy.ports["grpc"], work, session.seconds)
+            return upstream.check(export, load).microseconds
+
+        for export in (Export(1, 512), Export(100, 10), Export(1, 10)):
+            work = export.work(session.keys)
+            trials = {name: partial(cost, each, export, work) for name, each in proxies.items()}
+            costs = {name: median(runs) for name, runs in session.take_turns(trials).items()}
+            usual = Other("built-in rules", costs["usual"])
+            name = f"OTLP {export}, CPU with the preset's rules"
+            yield Figure(name, costs["preset"], "µs", usual, at_most=1.1)
 
 
 class _Proxy(NamedTuple):
@@ -125,20 +154,27 @@ def _compare(
 def _start_proxies(
     session: Session, stack: ExitStack, upstream: str, protocol: str, engines: Sequence[str]
 ) -> dict[str, _Proxy]:
-    proxies = {}
-    for engine in engines:
-        ports = {name: free_port() for name in _PROTOCOLS}
-        server = session.resolver(
-            f"--engine={engine}",
-            f"--otlp-listen=127.0.0.1:{ports['grpc']}",
-            f"--otlp-http-listen=127.0.0.1:{ports['http']}",
-            f"--otlp-upstream=http://{upstream}",
-            f"--otlp-upstream-protocol={protocol}",
-            # The Collector does not hold a request for a pod that it has yet to hear of.
-            "--otlp-wait=0",
-        )
-        proxies[engine] = _Proxy(stack.enter_context(server), ports)
+    proxies = {
+        engine: _start_resolver(session, stack, upstream, protocol, f"--engine={engine}")
+        for engine in engines
+    }
     if binary := session.options.collector:
         collector = peers.Collector(binary, session.cluster.kubeconfig, upstream, protocol)
         proxies[peers.COLLECTOR] = _Proxy(stack.enter_context(collector), collector.otlp_ports)
     return proxies
+
+
+def _start_resolver(
+    session: Session, stack: ExitStack, upstream: str, protocol: str, *options: str
+) -> _Proxy:
+    ports = {name: free_port() for name in _PROTOCOLS}
+    server = session.resolver(
+        *options,
+        f"--otlp-listen=127.0.0.1:{ports['grpc']}",
+        f"--otlp-http-listen=127.0.0.1:{ports['http']}",
+        f"--otlp-upstream=http://{upstream}",
+        f"--otlp-upstream-protocol={protocol}",
+        # The Collector does not hold a request for a pod that it has yet to hear of.
+        "--otlp-wait=0",
+    )
+    return _Proxy(stack.enter_context(server), ports)
