@@ -101,7 +101,7 @@ class Search:
         named = sent.get("k8s.cluster.name", "")
         self._cluster = named if len(resolver.stores) > 1 and named in resolver.stores else ""
         self.keys: list[str] = []
-        """The indexed keys that the match depends on."""
+        """The indexed keys that the match depends on, beginning with the one that decided."""
         self.awaited: list[Awaited] = []
         self.container_missed = False
         """Whether a `container.id` that no known pod has gave way to a weaker key."""
@@ -139,7 +139,9 @@ class Search:
         # SDKs often report the sandbox's ID, which no pod status has, so a weaker key decides.
         self.container_missed = True
         for_container, self.awaited = self.awaited, []
+        container_keys, self.keys = self.keys, []
         match = self._by_name_or_address(keys, peer)
+        self.keys += container_keys
         if match.found and match.answer and match.answer.pod:
             self.awaited += for_container
             self._expect_no_more_containers(match.answer.pod, keys.container_id)

@@ -49,7 +49,9 @@ class Places:
         store = next(iter(stores.values())) if len(stores) == 1 else stores.get(name or "")
         if store is None:
             return None
-        facts = {"k8s.cluster.name": self._name_of(store), "k8s.cluster.uid": self._uid_of(store)}
+        facts = {"k8s.cluster.name": self._name_of(store)}
+        if sent.get("k8s.cluster.uid"):
+            facts["k8s.cluster.uid"] = self._uid_of(store)
         disagrees = any(fact and (sent.get(key) or fact) != fact for key, fact in facts.items())
         return None if disagrees else store
 

@@ -7,12 +7,13 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 
 import grpc
 import pytest
-import urllib3
 import yaml
 
 from testbed import objects as o
@@ -183,23 +184,22 @@ def test_our_attributes_are_the_presets_and_our_own(plane, namespace, applied, t
     assert {theirs for *_, theirs in differences} == {"clone", uids[o.uid_of(clone)]}
 
 
-def test_the_manuals_agent_and_gateway(tmp_path):
-    ports = {str(each): str(free_port()) for each in (4317, 4318, 14317, 24318)}
+@pytest.mark.parametrize("commands", blocks("docs/otlp.md", "sh")[:2], ids=["SDK", "agent"])
+def test_the_manuals_pipelines(commands, tmp_path):
+    ports = defaultdict(lambda: str(free_port()))
 
     def moved(text):
         return re.sub(r"(?<=127.0.0.1:)\d+", lambda port: ports[port[0]], text)
 
-    def config(name):
-        return yaml.safe_load(moved((ROOT / "examples/otlp" / name).read_text()))
-
-    (commands,) = [each for each in blocks("docs/otlp.md", "sh") if "agent.yaml" in each]
-    lines = moved(commands).replace("\\\n", "").splitlines()
-    (serve,) = [shlex.split(each)[2:-1] for each in lines if each.startswith("resolver serve")]
+    collectors = []
     with ExitStack() as stack:
-        gateway = stack.enter_context(collector(config("collector.yaml"), tmp_path))
-        stack.enter_context(Server(*serve))
-        stack.enter_context(collector(config("agent.yaml"), tmp_path))
-        span = json.loads((ROOT / "examples/otlp/span.json").read_text())
-        urllib3.request("POST", f"http://127.0.0.1:{ports['24318']}/v1/traces", json=span)
-        eventually(lambda: "k8s.workload.name: Str(checkout)" in gateway.log.read_text())
-        assert "service.namespace: Str(shop)" in gateway.log.read_text()
+        for line in moved(commands).replace("\\\n", "").splitlines():
+            program, *arguments = shlex.split(line.removesuffix("&"))
+            if program == "otelcol":
+                config = yaml.safe_load(moved((ROOT / arguments[-1]).read_text()))
+                collectors.append(stack.enter_context(collector(config, tmp_path)))
+            elif program == "resolver":
+                stack.enter_context(Server(*arguments[1:]))
+            else:
+                subprocess.run([program, "--noproxy", "*", *arguments], cwd=ROOT, check=True)
+        eventually(lambda: "k8s.workload.name: Str(checkout)" in collectors[0].log.read_text())

@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+from resolver.protocols.otlp import edits
 from testbed import objects as o
 from testbed.clock import Clock
 from testbed.stores import ScriptedStore, resolver_of, resolver_over
@@ -181,3 +182,10 @@ def test_debug_logs_one_unmatched_resource_for_each_reason(proxy, caplog):
         '{"service.name": "a\\nb"}: it has no attribute that identifies a pod',
         f'{{"{UID}": "{CART_UID}", "{SPACE}": "bank"}}: its {SPACE} is not that of the pod found',
     ]
+
+
+def test_invented_ids_do_not_pile_edits_on_one_pod(proxy, monkeypatch):
+    monkeypatch.setattr(edits, "MAX_EDITS_PER_KEY", 5)
+    names = {proxy.enrich({ID: f"{n:064x}", IP: "10.0.0.1"})[NAME] for n in range(20)}
+    assert names == {CART_POD}
+    assert len(proxy.proxy._editor._kept) == 5
