@@ -113,6 +113,11 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+  # A ConfigMap with the Grafana dashboard. The labels are those that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
 
 # Each list holds NetworkPolicy peers. An empty list lets nobody in.
 networkPolicy:

@@ -199,7 +199,8 @@ class App:
         from resolver.server.metrics import Metrics
 
         clusters = self._fleet.clusters if self._fleet else {}
-        return Metrics(self._backend, self._dispatcher, self._all_certificates, clusters)
+        engine = self._options.engine
+        return Metrics(self._backend, self._dispatcher, self._all_certificates, clusters, engine)
 
     async def _scrape(self) -> AsyncGenerator[bytes, None]:
         await self._scrapes.pause()

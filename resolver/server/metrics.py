@@ -1,6 +1,8 @@
 """Prometheus metrics about the service itself. They name no pod, and every label is bounded."""
 
+import platform
 from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
 from itertools import accumulate
 from typing import Any
 
@@ -76,7 +78,9 @@ class Metrics:
         dispatcher: Dispatcher,
         certificates: list[Certificates],
         clusters: Mapping[str, Cluster],
+        engine: str,
     ) -> None:
+        self._build = (version("workload-resolver"), platform.python_version(), engine)
         self._resolver = backend.resolver
         self._stats = backend.stats
         self._waiters = backend.waiters
@@ -91,6 +95,8 @@ class Metrics:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        labels = ("version", "python_version", "engine")
+        yield _gauge("build_info", "Always 1. The labels say what runs.", labels, {self._build: 1})
         yield from self._lookups()
         yield from self._calls()
         yield from self._expiries()

@@ -1,54 +1,23 @@
 """The alert rules, in a real Prometheus that scrapes real servers."""
 
-import json
 import re
 from contextlib import ExitStack, suppress
 from datetime import timedelta
-from urllib.parse import urlencode
 
 import grpc
 import urllib3
 import yaml
 
-from testbed.binaries import require
-from testbed.child import Child
 from testbed.fault_proxy import FaultProxy
 from testbed.loopback_tls import LoopbackTls
 from testbed.objects import obj, pod
 from testbed.server import Server
 from testbed.waiting import eventually, free_port
-from tests.deploy.chart import CHART, ROOT
+from tests.deploy.chart import ROOT
+from tests.deploy.prometheus import ALERTS, Prometheus
 
-ALERTS = CHART / "files" / "alerts.yaml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 METRIC = re.compile(r"\b(?:resolver|process)_\w+")
-
-
-class Prometheus:
-    """Scrapes each server as a job of its own."""
-
-    def __init__(self, folder, jobs, rules=ALERTS):
-        scrapes = [
-            {"job_name": job, "static_configs": [{"targets": [server.admin]}]}
-            for job, server in jobs.items()
-        ]
-        config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}}
-        config |= {"rule_files": [str(rules)], "scrape_configs": scrapes}
-        (folder / "prometheus.yaml").write_text(json.dumps(config))
-        self._address = f"127.0.0.1:{free_port()}"
-        command = [
-            require("prometheus"),
-            f"--config.file={folder / 'prometheus.yaml'}",
-            f"--storage.tsdb.path={folder / 'data'}",
-            f"--web.listen-address={self._address}",
-        ]
-        self.process = Child(command, folder / "prometheus.log")
-        self.process.start(is_ready=lambda: True)
-
-    def get(self, path, **query):
-        reply = urllib3.request("GET", f"http://{self._address}/api/v1/{path}?{urlencode(query)}")
-        assert reply.status == 200, self.process.log.read_text()
-        return reply.json()["data"]
 
 
 def exported(server):

@@ -30,3 +30,14 @@ spec:
   {{- $.Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- end }}
+{{- with .Values.metrics.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "resolver.metadata" (list $ "-dashboard" .labels) }}
+data:
+  workload-resolver.json: |
+    {{- $.Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
+{{- end }}
