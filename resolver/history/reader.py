@@ -98,7 +98,7 @@ class HistoryReader:
             return inf, inf
         return max(each.since for each in stretches), min(each.until for each in stretches)
 
-    def require_written(self, at: float) -> None:
+    def _require_written(self, at: float) -> None:
         """Raises if that time waits for a writer that is behind, so that it is not yet a gap."""
         lag = self._writer.lag() if self._writer else 0
         if lag > _WRITER_LAG and at > self._clock.now() - lag - _WRITER_LAG:
@@ -140,7 +140,7 @@ class HistoryReader:
             if each.claim.basis in NODE_BASES
         }
         await self._read(host_ports, runs, found)
-        return Recollection(self._resolver, runs.timelines, found)
+        return Recollection(self._resolver, runs.timelines, found, self._require_written)
 
     async def _read(self, spans: set[Span], runs: _Runs, found: Found) -> None:
         if not spans:

@@ -1,6 +1,6 @@
 """Answers about the past from the records that one read of the database has brought."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import inf
 
 from resolver.core.answer import Answer, Miss, Outcome
@@ -22,10 +22,17 @@ class Recollection:
     Where a cluster's store in memory has watched the time, that store answers.
     """
 
-    def __init__(self, resolver: Resolver, timelines: Sequence[Timeline], found: Found) -> None:
+    def __init__(
+        self,
+        resolver: Resolver,
+        timelines: Sequence[Timeline],
+        found: Found,
+        require_written: Callable[[float], None],
+    ) -> None:
         self._resolver = resolver
         self._timelines = timelines
         self._found = found
+        self._require_written = require_written
 
     def has_key(self, key: str) -> bool:
         return key in self._found.claims or self._resolver.has_key(key)
@@ -43,7 +50,10 @@ class Recollection:
         ]
 
     def resolve(self, raw: str, when: When, cluster: str = "") -> Answer:
-        """The answer holds from `since` up to `until` only within the times that were read."""
+        """The answer holds from `since` up to `until` only within the times that were read.
+
+        Raises `HistoryError` for a time that has yet to be written.
+        """
         try:
             key = self.parse(raw)
         except InvalidKeyError as error:
@@ -52,6 +62,8 @@ class Recollection:
         if not pasts:
             return Answer(Outcome.INVALID, detail="no cluster has that name")
         answer = across(pasts, key, when, _look_up)
+        if answer.miss is Miss.NOT_OBSERVED:
+            self._require_written(when.at)
         if len(self._timelines) > len(pasts):
             stretches = [each.at(when.at).stretch for each in self._timelines]
             return _within(answer, max(e.since for e in stretches), min(e.until for e in stretches))

@@ -97,8 +97,6 @@ class PastAnswers(Generic[V]):
                 values[index] = value
                 continue
             answer = past.resolve(key, When(at, now), cluster)
-            if answer.miss is Miss.NOT_OBSERVED:
-                self._history.require_written(at)
             values[index] = value = self._derive(resolver.with_owner(answer, owner_kind))
             first = max(answer.since, at - _NEARBY)
             end = min(answer.until, at + _NEARBY, now - _SETTLED_AFTER)
