@@ -1,4 +1,5 @@
 # One lookup for each connection, through the network ext_authz filter. It is not authorization.
+# It needs Envoy 1.36 or later.
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
@@ -17,58 +18,25 @@ static_resources:
           grpc_service:
             envoy_grpc: {cluster_name: workload-resolver}
             timeout: 0.2s
-      # HTTP logs cannot see a connection's metadata, but they can see its filter state.
-      - name: envoy.filters.network.set_filter_state
-        typed_config:
-          "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
-          on_downstream_data:
-          - object_key: source.workload.name
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.workload.name)%"
-          - object_key: source.workload.namespace
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.workload.namespace)%"
-          - object_key: source.stale
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.stale)%"
-          - object_key: destination.workload.name
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.workload.name)%"
-          - object_key: destination.service.name
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.service.name)%"
-          - object_key: destination.stale
-            factory_key: envoy.string
-            skip_if_empty: true
-            format_string:
-              omit_empty_values: true
-              text_format_source:
-                inline_string: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.stale)%"
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: gateway
           http_filters:
+          # HTTP logs cannot see a connection's metadata, so this copies it to each request.
+          - name: workload-names
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  local namespace = "envoy.filters.network.ext_authz"
+                  function envoy_on_request(request)
+                    local names = request:connectionStreamInfo():dynamicMetadata():get(namespace)
+                    local metadata = request:streamInfo():dynamicMetadata()
+                    for key, value in pairs(names or {}) do
+                      metadata:set(namespace, key, value)
+                    end
+                  end
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -79,31 +47,12 @@ static_resources:
               log_format:
                 json_format:
                   status: "%RESPONSE_CODE%"
-                  source: "%FILTER_STATE(source.workload.name:PLAIN)%"
-                  source_namespace: "%FILTER_STATE(source.workload.namespace:PLAIN)%"
-                  source_stale: "%FILTER_STATE(source.stale:PLAIN)%"
-                  destination: "%FILTER_STATE(destination.workload.name:PLAIN)%"
-                  destination_service: "%FILTER_STATE(destination.service.name:PLAIN)%"
-                  destination_stale: "%FILTER_STATE(destination.stale:PLAIN)%"
-          - name: stats
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              stats_scope: {prefix: workload}
-              counters:
-              - value_fixed: 1
-                stat:
-                  name: requests_total
-                  tags:
-                  - name: source_workload
-                    value_format: "%FILTER_STATE(source.workload.name:PLAIN)%"
-                  - name: source_namespace
-                    value_format: "%FILTER_STATE(source.workload.namespace:PLAIN)%"
-                  - name: source_stale
-                    value_format: "%FILTER_STATE(source.stale:PLAIN)%"
-                  - name: destination_workload
-                    value_format: "%FILTER_STATE(destination.workload.name:PLAIN)%"
-                  - name: destination_stale
-                    value_format: "%FILTER_STATE(destination.stale:PLAIN)%"
+                  source: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.workload.name)%"
+                  source_namespace: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.workload.namespace)%"
+                  source_stale: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:source.stale)%"
+                  destination: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.workload.name)%"
+                  destination_service: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.service.name)%"
+                  destination_stale: "%DYNAMIC_METADATA(envoy.filters.network.ext_authz:destination.stale)%"
           route_config:
             virtual_hosts:
             - name: all

@@ -1,4 +1,5 @@
 # One lookup for each request, through the HTTP ext_authz filter. It is not authorization.
+# It needs Envoy 1.36 or later.
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
@@ -39,25 +40,6 @@ static_resources:
                   destination: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.workload.name)%"
                   destination_service: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.service.name)%"
                   destination_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.stale)%"
-          - name: stats
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              stats_scope: {prefix: workload}
-              counters:
-              - value_fixed: 1
-                stat:
-                  name: requests_total
-                  tags:
-                  - name: source_workload
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.name)%"
-                  - name: source_namespace
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.workload.namespace)%"
-                  - name: source_stale
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:source.stale)%"
-                  - name: destination_workload
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.workload.name)%"
-                  - name: destination_stale
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:destination.stale)%"
           route_config:
             virtual_hosts:
             - name: all

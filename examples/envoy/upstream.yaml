@@ -1,4 +1,5 @@
 # Two lookups for each request, through ext_proc. The second names the pod that Envoy chose.
+# It needs Envoy 1.36 or later.
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
@@ -52,25 +53,6 @@ static_resources:
                   upstream_pod: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.name)%"
                   upstream_container: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.container.name)%"
                   upstream_stale: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.stale)%"
-          - name: stats
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              stats_scope: {prefix: workload}
-              counters:
-              - value_fixed: 1
-                stat:
-                  name: requests_total
-                  tags:
-                  - name: source_workload
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.name)%"
-                  - name: source_namespace
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.workload.namespace)%"
-                  - name: source_stale
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:source.stale)%"
-                  - name: destination_workload
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.workload.name)%"
-                  - name: destination_stale
-                    value_format: "%DYNAMIC_METADATA(envoy.filters.http.ext_proc:upstream.stale)%"
           route_config:
             virtual_hosts:
             - name: all

@@ -1,4 +1,4 @@
-"""The files in examples/envoy, in a real Envoy."""
+"""The files in examples/envoy, in the oldest Envoy that they support and in the newest."""
 
 import os
 import random
@@ -19,6 +19,7 @@ from testbed.envoy import (
     GATEWAY,
     RECIPES,
     STRANGER,
+    add_counter,
     example,
     http_filters,
     listener,
@@ -31,12 +32,19 @@ from testbed.server import Server
 from testbed.waiting import eventually, free_port
 
 EXTENSIONS = "type.googleapis.com/envoy.extensions"
+METADATA = {
+    "per-connection": "envoy.filters.network.ext_authz",
+    "per-request": "envoy.filters.http.ext_authz",
+    "upstream": "envoy.filters.http.ext_proc",
+}
+ADDRESSES = {"frontend": FRONTEND, "gateway": GATEWAY, "checkout": BACKEND}
 UNNAMED = {"status": 200}
 SOURCE = {"source": "frontend", "source_namespace": "shop"}
 UPSTREAM = {"upstream": "checkout", "upstream_pod": "checkout-0", "upstream_container": "app"}
 UPSTREAM["upstream_service"] = "checkout"
 
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
+newest_only = pytest.mark.parametrize("envoy_program", ["newest"], indirect=True)
 
 
 def beyond_source(recipe):
@@ -44,14 +52,24 @@ def beyond_source(recipe):
 
 
 @each_recipe
-def test_logs_and_counts_by_workload(proxy, recipe):
+def test_logs_by_workload(proxy, recipe):
     with proxy(recipe) as envoy:
         assert envoy.get() == SOURCE | beyond_source(recipe)
         assert envoy.get(STRANGER) == beyond_source(recipe)
         forged = {"X-Forwarded-For": BACKEND}
         assert envoy.get(FRONTEND, forged) == SOURCE | beyond_source(recipe)
         assert envoy.get(STRANGER, forged) == beyond_source(recipe)
+
+
+@newest_only
+@each_recipe
+def test_the_counter_counts_by_workload(proxy, recipe):
+    with proxy(recipe, partial(add_counter, recipe)) as envoy:
+        for source in (STRANGER, FRONTEND, FRONTEND):
+            envoy.get(source)
         labels = {
+            "source_stale": "",
+            "destination_stale": "",
             "source_workload": "frontend",
             "source_namespace": "shop",
             "destination_workload": "checkout" if recipe == "upstream" else "gateway",
@@ -63,7 +81,8 @@ def test_logs_and_counts_by_workload(proxy, recipe):
 def test_names_reach_traces(proxy, recipe, spans):
     def trace(config):
         manager = network_filters(config)[-1]["typed_config"]
-        value = manager["access_log"][0]["typed_config"]["log_format"]["json_format"]["source"]
+        key = {"key": METADATA[recipe], "path": [{"key": "source.workload.name"}]}
+        metadata = {"kind": {"request": {}}, "metadata_key": key}
         zipkin = {
             "@type": "type.googleapis.com/envoy.config.trace.v3.ZipkinConfig",
             "collector_cluster": "backend",
@@ -72,7 +91,7 @@ def test_names_reach_traces(proxy, recipe, spans):
         }
         manager["tracing"] = {
             "provider": {"name": "zipkin", "typed_config": zipkin},
-            "custom_tags": [{"tag": "source.workload.name", "value": value}],
+            "custom_tags": [{"tag": "source.workload.name", "metadata": metadata}],
         }
 
     with proxy(recipe, trace) as envoy:
@@ -98,7 +117,7 @@ def test_one_lookup_serves_a_whole_connection(proxy, server):
 def test_plain_tcp(proxy):
     def to_tcp(config):
         filters = network_filters(config)
-        log = filters[-1]["typed_config"]["access_log"][:1]
+        log = filters[-1]["typed_config"]["access_log"]
         kind = f"{EXTENSIONS}.filters.network.tcp_proxy.v3.TcpProxy"
         settings = {"@type": kind, "stat_prefix": "tcp", "cluster": "backend", "access_log": log}
         filters[-1] = {"name": "tcp", "typed_config": settings}
@@ -153,23 +172,56 @@ def test_traffic_flows_before_the_first_sync(proxy, plane):
             assert unsynced.http("/readyz")[0] == 503
 
 
-def test_names_from_a_stale_cluster_are_marked(proxy, plane, namespace):
-    addresses = {"frontend": FRONTEND, "gateway": GATEWAY, "checkout": BACKEND}
-    plane.api.apply([pod(name, namespace=namespace, ip=ip) for name, ip in addresses.items()])
+@pytest.fixture
+def cut_off(plane, namespace):
+    """A resolver that knows the recipes' three pods, and has since lost its API server."""
+    plane.api.apply([pod(name, namespace=namespace, ip=ip) for name, ip in ADDRESSES.items()])
     with FaultProxy(plane) as api:
         source = ("--kubeconfig", plane.kubeconfig(server=api.url), "--namespace", namespace)
-        with Server(*source, "--stale-after", "1s") as cut_off:
+        with Server(*source, "--stale-after", "1s") as server:
             api.inject(drop=True)
             api.cut()
-            eventually(lambda: cut_off.resolve(FRONTEND).stale)
-            for recipe in RECIPES:
-                ends = ["source", "destination", *(["upstream"] if recipe == "upstream" else [])]
-                with proxy(recipe, resolver_port=cut_off.port) as envoy:
-                    line = envoy.get()
-                    assert [line[end] for end in ends] == list(addresses)[: len(ends)]
-                    assert {line[f"{end}_stale"] for end in ends} == {"true"}
-                    labels = {"source_stale": "true", "destination_stale": "true"}
-                    eventually(partial(envoy.metric, "envoy_workload_requests_total", **labels))
+            eventually(lambda: server.resolve(FRONTEND).stale)
+            yield server
+
+
+def test_names_from_a_stale_cluster_are_marked_in_the_log(proxy, cut_off):
+    for recipe in RECIPES:
+        ends = ["source", "destination", *(["upstream"] if recipe == "upstream" else [])]
+        with proxy(recipe, resolver_port=cut_off.port) as envoy:
+            line = envoy.get()
+            assert [line[end] for end in ends] == list(ADDRESSES)[: len(ends)]
+            assert {line[f"{end}_stale"] for end in ends} == {"true"}
+
+
+@newest_only
+def test_names_from_a_stale_cluster_are_marked_in_the_counter(proxy, cut_off):
+    labels = {"source_stale": "true", "destination_stale": "true"}
+    for recipe in RECIPES:
+        with proxy(recipe, partial(add_counter, recipe), cut_off.port) as envoy:
+            envoy.get()
+            eventually(partial(envoy.metric, "envoy_workload_requests_total", **labels))
+
+
+@pytest.mark.parametrize("recipe", ["per-connection", "per-request"])
+def test_ext_authz_names_the_real_peer_where_envoy_trusts_forwarded_for(proxy, recipe):
+    def behind_a_load_balancer(config):
+        manager = network_filters(config)[-1]["typed_config"]
+        manager |= {"use_remote_address": True, "xff_num_trusted_hops": 1}
+
+    with proxy(recipe, behind_a_load_balancer) as envoy:
+        assert envoy.get(FRONTEND, {"X-Forwarded-For": BACKEND})["source"] == "frontend"
+
+
+def test_ext_proc_names_no_source_unless_it_is_asked_to(proxy):
+    """The manual advises this where a client can choose `source.address`."""
+
+    def as_in_a_sidecar(config):
+        network_filters(config)[-1]["typed_config"]["use_remote_address"] = False
+        http_filters(config)[0]["typed_config"]["request_attributes"].remove("source.address")
+
+    with proxy("upstream", as_in_a_sidecar) as envoy:
+        assert envoy.get(FRONTEND, {"X-Forwarded-For": BACKEND}) == beyond_source("upstream")
 
 
 class Recorder(grpc.GenericRpcHandler):
@@ -259,7 +311,8 @@ def test_mutual_tls(proxy, pods, tmp_path):
 
 
 def test_every_example_is_run():
-    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == {*RECIPES, "mutual-tls", "pods"}
+    others = ("counter", "mutual-tls", "pods")
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == {*RECIPES, *others}
 
 
 @each_recipe
