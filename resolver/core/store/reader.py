@@ -96,6 +96,12 @@ class Store:
         stopped = entry.times.stopped.after
         return Answer(Outcome.POD, self.name, entry.pod, lineage, entry.state, stopped)
 
+    def sole_address_start(self, address: str) -> float:
+        """Since when the pod of an `uncontested_answer` has certainly had the address."""
+        entry = self._peek(address)
+        assert type(entry) is Entry
+        return entry.times.address_start(entry.pod).by
+
     def claims(self, key: Key, *, timed: bool) -> list[Claim]:
         """Every claim on a key, present and past. With `timed`, only as far as it is known."""
         return claims_on(self._tables, key, timed)

@@ -85,10 +85,10 @@ def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
     for address, since, until, answer in page:
         # The encoder writes field 1, which is also the answer's number in a row.
         _, head, tail = encoder.encode(answer)
-        text = address.encode()
-        times = _time_fields(since, until)
-        row = b"".join((head, tail, _ADDRESS_TAG, varint(len(text)), text, times))
-        message += _ROWS_TAG + varint(len(row)) + row
+        # An address is ASCII, and short enough for its length to take one byte.
+        rest = b"%b%c%b%b" % (_ADDRESS_TAG, len(address), address.encode(), _times(since, until))
+        size = varint(len(head) + len(tail) + len(rest))
+        message += b"".join((_ROWS_TAG, size, head, tail, rest))
         if len(message) > _MESSAGE_BYTES:
             yield bytes(message)
             message.clear()
@@ -97,7 +97,7 @@ def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
 
 
 @lru_cache(maxsize=1024)
-def _time_fields(since: float, until: float) -> bytes:
+def _times(since: float, until: float) -> bytes:
     return pb.ListResponse.Row(since=_timestamp(since), until=_timestamp(until)).SerializeToString()
 
 
