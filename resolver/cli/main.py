@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import io
 import os
 import re
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from resolver.core.errors import InputError, NotReadyError
 from resolver.core.text import printable
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # gRPC's core would add its own lines to ours, and its fork handlers are of no use to us.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    # Names from a cluster may have letters that the locale's encoding lacks.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:

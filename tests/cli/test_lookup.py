@@ -83,3 +83,11 @@ def test_json_is_the_same_on_every_run():
     assert (
         len({run_cli("lookup", "--demo", "10.8.0.11", "-o", "json").stdout for _ in range(3)}) == 1
     )
+
+
+@pytest.mark.parametrize("command", [("lookup", "10.0.0.1"), ("explain", "10.0.0.1"), ("list",)])
+def test_a_name_that_the_locale_cannot_write_is_escaped(snapshot, command):
+    path = snapshot([pod("a", ref(obj("Job", "j"), name="café"), ip="10.0.0.1")])
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run_cli(*command, "--snapshot", path, env=ascii_only)
+    assert (done.returncode, "caf\\xe9" in done.stdout) == (0, True), done.stderr
