@@ -1,7 +1,9 @@
+import asyncio
 import contextlib
 import json
 import socket
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -9,9 +11,17 @@ from google.protobuf.json_format import MessageToDict
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
+from resolver.protocols.native import listing
+from resolver.protocols.native.lookups import Native
+from resolver.server import limits
+from resolver.server.dispatcher import Dispatcher
+from resolver.server.options import Address, ServerOptions
+from resolver.server.transports.http.listener import serve_http
 from resolver.v1 import resolver_pb2 as pb
 from testbed.loopback_tls import LoopbackTls
+from testbed.objects import deployment
 from testbed.server import Server, run_cli
+from testbed.stores import ScriptedStore, backend_of, resolver_over
 from testbed.waiting import eventually, free_port
 
 POD, REUSED = "10.8.0.11", "10.8.0.41"
@@ -41,6 +51,20 @@ def connect(server, sent):
     connection = socket.create_connection((host, int(port)), timeout=20)
     connection.sendall(sent)
     return connection
+
+
+def served_here(store, use):
+    """Calls `use` with a listener in this process, whose store and limits a test can set."""
+    backend = backend_of(resolver_over(store))
+    dispatcher = Dispatcher([*Native(backend).methods(), *listing.methods(backend)], backend, 10)
+    options = ServerOptions(http_listen=Address("127.0.0.1", free_port()))
+
+    async def serve():
+        async with serve_http(dispatcher, backend, options, None, grace=1):
+            server = SimpleNamespace(http_address=str(options.http_listen))
+            return await asyncio.to_thread(use, server)
+
+    return asyncio.run(serve())
 
 
 def post_head(size):
@@ -175,6 +199,32 @@ def test_an_old_connection_is_closed_so_that_callers_find_new_replicas():
             return response.will_close
 
         eventually(is_closed_after_an_answer)
+
+
+def test_connections_past_the_limit_are_closed_until_one_leaves(monkeypatch):
+    monkeypatch.setattr(limits, "max_connections", lambda _: 2)
+
+    def is_answered(connection):
+        try:
+            connection.request("GET", f"/v1/resolve?key={POD}")
+            return b"checkout" in connection.getresponse().read()
+        except ConnectionError:
+            connection.close()
+            return False
+
+    def use(server):
+        first, second, third, fourth = (
+            HTTPConnection(server.http_address, timeout=20) for _ in range(4)
+        )
+        answered = list(map(is_answered, (first, second, third, fourth, first)))
+        assert answered == [True, True, False, False, True]
+        first.close()
+        eventually(lambda: is_answered(third))
+        assert (is_answered(fourth), is_answered(second)) == (False, True)
+        second.close()
+        third.close()
+
+    served_here(ScriptedStore(deployment("checkout", ip=POD)), use)
 
 
 def test_stalled_bodies_and_unread_replies_give_way_to_others():

@@ -5,8 +5,9 @@ import pytest
 
 from testbed.objects import deployment, pod
 from testbed.server import Server, run_cli
+from testbed.stores import ScriptedStore
 from testbed.waiting import eventually
-from tests.server.test_http import ask
+from tests.server.test_http import ask, served_here
 
 
 @pytest.mark.parametrize("output", ["csv", "json"])
@@ -40,6 +41,24 @@ def test_a_poll_gets_rows_only_once_they_have_changed(plane, namespace):
         eventually(lambda: server.workload("10.1.0.2") == "Deployment/other")
         assert poll("workload=web", web).status == 304
         assert "10.1.0.2" in poll("", every).text
+
+
+def test_a_304_names_the_one_tag_that_matched(demo):
+    tag = ask(demo, "/v1/list").getheader("ETag")
+    response = ask(demo, "/v1/list", headers={"If-None-Match": f'"old.old", W/{tag}'})
+    assert (response.status, response.getheader("ETag")) == (304, tag)
+
+
+def test_a_304_still_says_that_rows_may_be_missing():
+    store = ScriptedStore([pod("a", ip="10.0.0.1")])
+    store.set_state(ready=True, stale=True)
+
+    def poll(server):
+        tag = ask(server, "/v1/list").getheader("ETag")
+        return ask(server, "/v1/list", headers={"If-None-Match": tag})
+
+    response = served_here(store, poll)
+    assert (response.status, response.getheader("Resolver-Unobserved")[-3:]) == (304, "/..")
 
 
 def test_a_long_list_is_streamed_and_never_passes_for_whole_when_cut_short(snapshot):

@@ -27,7 +27,7 @@ class Lists:
     """Streams the dispatcher's `List`, and spares a caller the rows that it already has.
 
     An ETag has two parts, and either can earn a 304. The first counts this process's changes, so
-    a poll of an unchanged present does no work. The second is a digest of a short list, which
+    a poll of an unchanged present reads no rows. The second is a digest of a short list, which
     stays the same while other pods change, and on every replica.
     """
 
@@ -42,18 +42,18 @@ class Lists:
 
     async def list(self, request: web.BaseRequest, call: Call) -> web.StreamResponse:
         message, row_format = _parse(request)
-        known = {part for tag in request.if_none_match or () for part in tag.value.split(".")}
-        known.discard("")
+        tags = [tag.value for tag in request.if_none_match or ()]
+        known = {part: tag for tag in tags for part in tag.split(".") if part}
         version = ""
         if not (message.HasField("since") or message.HasField("until")):
             # The past also changes with what other replicas record, and as it expires.
             version = f"{self._process}-{self._changes}-{_digest(request.query_string.encode())}"
-        if version in known:
-            return web.Response(status=304, headers={"ETag": request.headers["If-None-Match"]})
         async with contextlib.aclosing(call.subscribe(message.SerializeToString())) as replies:
             headers = HEADERS | {"Content-Type": row_format.media_type}
             if gaps := pb.ListResponse.FromString(await anext(replies)).unobserved:
                 headers["Resolver-Unobserved"] = _describe(gaps)
+            if version in known:
+                return web.Response(status=304, headers=headers | {"ETag": f'"{known[version]}"'})
             pieces, start, digest = self._encoded(replies, row_format), row_format.header, ""
             async for piece in pieces:
                 start += piece
