@@ -11,13 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 from resolver.cli.asking import add_asking_options, open_source
 from resolver.cli.enriching.copying import Copier
-from resolver.cli.enriching.naming import BAD_TIME, KeyColumns, KeyField, Times
+from resolver.cli.enriching.lookups import BAD_TIME, KeyField, RowLookups
+from resolver.cli.enriching.naming import KeyColumns, Times
 from resolver.cli.lines import LineReader
 from resolver.cli.values import time_zone
 from resolver.core.errors import InputError
 from resolver.core.text import printable
 
 _CALLS_AT_ONCE = 4
+# This is more than a few reads make, so that rows are gone before the collector looks at them.
+_OBJECTS_PER_COLLECTION = 50_000
 _NAMED = ("pod", "service", "node")
 
 
@@ -41,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FIELD[:PORT_FIELD]",
         help="a field to look up, such as srcaddr or source.ip; repeatable",
     )
-    add("--time", metavar="FIELD", help="each row's time, in RFC 3339 or Unix time (the present)")
+    add("--time", metavar="FIELD", help="each row's time, in RFC 3339 or Unix time")
+    add("--now", action="store_true", help="name rows for the present, even if they have times")
     add("--timezone", type=time_zone, metavar="ZONE", help="for times without one, such as UTC")
     add_asking_options(parser)
 
@@ -52,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("each --key needs a field of its own, and --time needs a field")
     if args.timezone and not args.time:
         raise InputError("--timezone needs --time")
+    if args.now and args.time:
+        raise InputError("choose one of --time and --now")
     paths = args.files or ["-"]
     # A misspelled file should be found out before the others have been copied.
     sizes = [0 if path == "-" else os.stat(path).st_size for path in paths]
@@ -59,15 +65,16 @@ def run(args: argparse.Namespace) -> int:
     with open_source(args) as source, ThreadPoolExecutor(_CALLS_AT_ONCE) as callers:
         # The collector would otherwise visit the whole cluster again for every few reads.
         gc.freeze()
-        columns = [KeyColumns(field, source, args.cluster) for field in args.key]
-        copier = Copier(columns, times, callers)
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        lookups = RowLookups(source, args.cluster, args.key)
+        copier = Copier(lookups, times, callers, is_present=args.now)
         try:
             _copy(copier, paths, sizes)
         except KeyboardInterrupt:
             # This is how a log that is being followed ends.
-            _print_summary(copier.rows, columns, times)
+            _print_summary(copier.rows, copier.columns, times)
             raise
-    _print_summary(copier.rows, columns, times)
+    _print_summary(copier.rows, copier.columns, times)
     return 2 if times and times.was_ambiguous else 0
 
 
@@ -97,7 +104,7 @@ def _progress_bar(total_bytes: int | None) -> Iterator[Callable[[int, int], None
 
 
 def _print_summary(rows: int, columns: Sequence[KeyColumns], times: Times | None) -> None:
-    when = "" if times else ", named for the present as there is no --time"
+    when = "" if times else ", named for the present"
     lines = [f"{rows:,} row{'' if rows == 1 else 's'}{when}"]
     for each in columns:
         named, unnamed = Counter[str](), Counter[str]()

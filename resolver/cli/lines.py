@@ -45,6 +45,8 @@ class LineReader:
         self.name = "standard input" if path == "-" else path
         self.encoding = "utf-8"
         """It is known once the first lines have been yielded."""
+        self.byte_order_mark = ""
+        """The mark that began the text, unless the encoding's own encoder writes it."""
         self.position = 0
         """How many bytes of a file have been read. It stays 0 for a pipe."""
 
@@ -73,6 +75,9 @@ class LineReader:
                 data = stream.read1(_READ_SIZE)
                 self.encoding = json.detect_encoding(data)
                 decoder = codecs.getincrementaldecoder(self.encoding)(ENCODING_ERRORS)
+                if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+                    # The plain encoders would write this machine's byte order.
+                    self.encoding, self.byte_order_mark = f"{self.encoding}-be", "\ufeff"
                 while data:
                     self.position = file.tell() if file.seekable() else 0
                     yield decoder.decode(data)

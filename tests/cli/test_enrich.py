@@ -72,10 +72,11 @@ def test_delimiters_and_line_endings_are_kept(enrich, delimiter, ending):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_the_encoding_is_kept(enrich, encoding):
-    out, _ = enrich(f"ip,t,note\n{REUSED},{EARLY},café\né,{EARLY},\n".encode(encoding))
-    expected = f"ip,t,note,{ADDED}\n{REUSED},{EARLY},café,{JOB}\né,{EARLY},,invalid,,,,\n"
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    out, _ = enrich(f"{mark}ip,t,note\n{REUSED},{EARLY},café\né,{EARLY},\n".encode(encoding))
+    expected = f"{mark}ip,t,note,{ADDED}\n{REUSED},{EARLY},café,{JOB}\né,{EARLY},,invalid,,,,\n"
     assert out == expected.encode(encoding)
 
 
@@ -96,6 +97,68 @@ def test_a_row_that_cannot_be_named_passes_and_says_why(enrich):
     out, err = enrich("ip,t,note\n" + "".join(f"{row}\n" for row in rows))
     assert out.splitlines()[1:] == [row + added for row, added in rows.items()]
     assert err.startswith("9 rows\nip: 2 named; 2 bad_time, 2 bad_row, 1 no_key")
+
+
+def test_a_shifted_row_whose_last_field_is_empty_is_not_named(enrich):
+    log = f"note,ip,error\nto,10.8.0.11,{REUSED},\nfine,{REUSED},\n"
+    out, _ = enrich(log, options=("--key", "ip"))
+    assert out.splitlines()[1:] == [
+        f"to,10.8.0.11,{REUSED},,bad_row,,,,",
+        f"fine,{REUSED},,{DATABASE}",
+    ]
+
+
+def test_rows_that_all_end_in_a_delimiter_are_named(enrich):
+    out, _ = enrich(f"ip,t\n{REUSED},{EARLY},\n{REUSED},{LATE},\n")
+    assert out.splitlines()[1:] == [f"{REUSED},{EARLY},{JOB},", f"{REUSED},{LATE},{DATABASE},"]
+
+
+def test_the_lines_of_a_quoted_key_are_not_joined_into_another_key(enrich):
+    out, _ = enrich(f'ip,t\n"10.8.0.4\n1",{LATE}\n')
+    assert out.endswith(f'1",{LATE},invalid,,,,\n')
+
+
+def test_a_quoted_cell_may_be_as_long_as_a_line(enrich):
+    row = f'{REUSED},{LATE},"{"a," * (1 << 20)}"'
+    out, _ = enrich(f"ip,t,note\n{row}\n")
+    assert out.splitlines()[1].removeprefix(row) == f",{DATABASE}"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"ip,seen\n{REUSED},1796120100\n",
+        f"ip,seen\n\n{REUSED},2026-12-01 10:15:00\n",
+        f"ip,seen\n{REUSED},01/12/2026 10:15:00\n",
+        f'{{"ip":"{REUSED}","seen":1796120100000}}\n',
+        f'{{"ip":"{REUSED}","event":{{"seen":"{EARLY}"}}}}\n',
+    ],
+)
+def test_rows_with_times_get_present_names_only_on_request(enrich, log):
+    out, err = enrich(log, options=("--key", "ip"), status=2)
+    assert (out, "seen' holds times" in err) == ("", True)
+    out, _ = enrich(log, options=("--key", "ip", "--now"))
+    assert "orders-db" in out
+
+
+def test_addresses_and_other_numbers_are_not_taken_for_times(enrich):
+    log = f"ip,peer,account,bytes\n{REUSED},10.8.64.1:80,123456789012,1073741824\n"
+    assert enrich(log, options=("--key", "ip"))[0].endswith(f"{DATABASE}\n")
+
+
+def test_later_reads_of_json_treat_odd_rows_as_the_first_does(enrich):
+    usual = f'{{"to":{{"ip":"{REUSED}"}},"t":"{EARLY}"}}\n'
+    odd = {
+        '{"other":1}': "no_key",
+        f'{{"to.ip":"{REUSED}","t":"{LATE}","n":{"9" * 5000},"x":1e999}}': "pod",
+        f'{{"to.ip":"{REUSED}","t":{"9" * 5000}}}': "bad_time",
+        f'{{"to.ip":"{REUSED}","t":"{LATE}\\n{LATE}"}}': "bad_time",
+        f'{{"to.ip":"{REUSED}","t":"{LATE}","to.ip_outcome":"its own"}}': "its own",
+    }
+    log = "".join(f"{row}\n{usual * 2500}" for row in [*odd, *odd])
+    out, _ = enrich(log, options=("--key", "to.ip", "--time", "t"))
+    outcomes = [json.loads(line, parse_int=str)["to.ip_outcome"] for line in out.splitlines()]
+    assert outcomes == [each for first in [*odd.values()] * 2 for each in [first] + ["pod"] * 2500]
 
 
 def test_long_logs_lose_nothing_where_reads_end_within_a_quoted_cell(enrich):

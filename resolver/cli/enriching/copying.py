@@ -11,8 +11,10 @@ from itertools import chain
 from resolver.cli.enriching.delimited import Delimited
 from resolver.cli.enriching.first_lines import find_header, has_json, is_remark, why_no_header
 from resolver.cli.enriching.json_lines import JsonLines
-from resolver.cli.enriching.naming import KeyColumns, Result, Times
+from resolver.cli.enriching.lookups import Result, RowLookups
+from resolver.cli.enriching.naming import KeyColumns, Times
 from resolver.cli.enriching.rows import Format, Rows
+from resolver.cli.enriching.times import looks_like_a_time
 from resolver.cli.lines import ENCODING_ERRORS, LineReader, Lines
 from resolver.core.errors import InputError
 
@@ -23,14 +25,19 @@ log = logging.getLogger(__name__)
 
 
 class Copier:
-    """Writes any number of files as one log, in the format and the encoding of the first."""
+    """Writes any number of files as one log, in the format and the encoding of the first.
+
+    Without `times` it refuses a log whose rows have times, unless told that it is of the present.
+    """
 
     def __init__(
-        self, columns: Sequence[KeyColumns], times: Times | None, callers: Executor
+        self, lookups: RowLookups, times: Times | None, callers: Executor, *, is_present: bool
     ) -> None:
+        self._lookups = lookups
         self._callers = callers
-        self._pending = deque[tuple[Rows, list[Future[Sequence[Result]]]]]()
-        self._columns = columns
+        self._pending = deque[tuple[Rows, Future[list[Sequence[Result]]]]]()
+        self.columns = columns = [KeyColumns(field) for field in lookups.fields]
+        self._may_have_unused_times = not (times or is_present)
         self._times = times
         self._key_fields = [each.field.name for each in columns]
         wanted = [name for each in columns for name in each.field if name]
@@ -57,6 +64,7 @@ class Copier:
         for lines in reader:
             if self._encoder is None:
                 self._encoder = codecs.getincrementalencoder(reader.encoding)(ENCODING_ERRORS)
+                self._unwritten = reader.byte_order_mark
             if form:
                 self._warn_of_missing_fields(form)
             elif all(map(is_remark, lines.texts)) and not find_header(lines, self._wanted):
@@ -84,9 +92,9 @@ class Copier:
             form = Delimited(header, self._wanted, self._key_fields)
             if earlier is None:
                 own = lines.joined(0, position) + lines.texts[position]
-                self._unwritten = own + form.added_header + lines.endings[position]
+                self._unwritten += own + form.added_header + lines.endings[position]
             elif isinstance(earlier, Delimited) and earlier.header == header:
-                self._unwritten = lines.joined(0, position)
+                self._unwritten += lines.joined(0, position)
             else:
                 raise InputError(f"{name} has other fields than the files before it")
             lines = lines.after(position + 1)
@@ -107,16 +115,18 @@ class Copier:
             log.warning("so far, %s", problem)
 
     def _look_up(self, rows: Rows) -> None:
+        if self._may_have_unused_times and self._format and self._format.first_row:
+            self._may_have_unused_times = False
+            _refuse_times(self._format.first_row)
         times = self._times.read(rows.columns[self._times.field]) if self._times else None
-        calls = [self._callers.submit(each.look_up, rows, times) for each in self._columns]
-        self._pending.append((rows, calls))
+        self._pending.append((rows, self._callers.submit(self._lookups.results, rows, times)))
 
     def _write_pending(self, keep: int) -> None:
         while self._format and len(self._pending) > keep:
-            rows, calls = self._pending[0]
+            rows, call = self._pending[0]
             added = [
-                each.added_texts(rows, call.result(), self._format)
-                for each, call in zip(self._columns, calls, strict=True)
+                each.added_texts(rows, results, self._format)
+                for each, results in zip(self.columns, call.result(), strict=True)
             ]
             self._pending.popleft()
             pieces = zip(rows.heads, *added, rows.tails, strict=True)
@@ -131,3 +141,12 @@ class Copier:
             raise InputError("the files have different encodings") from None
         self._unwritten = ""
         sys.stdout.buffer.flush()
+
+
+def _refuse_times(row: dict[str, str]) -> None:
+    for field, text in row.items():
+        if looks_like_a_time(text):
+            raise InputError(
+                f"the field {field[:60]!r} holds times, and its rows' keys may have new holders;"
+                " give --time FIELD to name each row for its own time, or --now for the present"
+            )

@@ -3,10 +3,11 @@
 import contextlib
 import csv
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from resolver.cli.enriching.rows import Rows, added_fields, already_added
-from resolver.cli.lines import Lines
+from resolver.cli.lines import MAX_LINE_LENGTH, Lines
 from resolver.core.errors import InputError
 from resolver.protocols.native.cells import Names, cell, quoted
 
@@ -50,6 +51,9 @@ class Delimited:
         self._delimiter, self._width = header.delimiter, len(header.names)
         self._positions = {field: header.positions(field)[0] for field in wanted}
         self._kept_back = Lines([], [])
+        self._usual_width = MAX_LINE_LENGTH
+        """The fewest cells in any row that has all the fields. Some programs add empty ones."""
+        self.first_row: dict[str, str] = {}
         added = added_fields(key_fields)
         for field in wanted:
             if len(header.positions(field)) > 1:
@@ -61,7 +65,7 @@ class Delimited:
             self._delimiter + (quoted(name) if {self._delimiter, '"'} & set(name) else name)
             for name in added
         )
-        csv.field_size_limit(_MAX_QUOTED_LENGTH)
+        csv.field_size_limit(MAX_LINE_LENGTH)
 
     def read(self, lines: Lines) -> Rows:
         kept = self._kept_back
@@ -87,10 +91,18 @@ class Delimited:
             cells = [line.split(separator) for line in lines.texts]
         rows = Rows(lines.texts, lines.endings, {}, set(), set())
         width, names = self._width, self.header.names
-        for index in [i for i, row in enumerate(cells) if len(row) != width or row == names]:
-            cells[index] = self._irregular(rows, index, cells[index])
+        widths = set(map(len, cells))
+        if widths == {width} and names not in cells:
+            self._usual_width = width
+        else:
+            whole = [len(row) for row in cells if len(row) >= width and row != names]
+            self._usual_width = min([self._usual_width, *whole])
+            for index in [i for i, row in enumerate(cells) if len(row) != width or row == names]:
+                cells[index] = self._irregular(rows, index, cells[index])
+        if not self.first_row:
+            self.first_row = dict(zip(names, next(filter(any, cells), ()), strict=False))
         for field, position in self._positions.items():
-            rows.columns[field] = [row[position] for row in cells]
+            rows.columns[field] = list(map(itemgetter(position), cells))
         return rows
 
     def _irregular(self, rows: Rows, index: int, cells: list[str]) -> list[str]:
@@ -102,7 +114,8 @@ class Delimited:
             rows.unchanged.add(index)
         elif not text.strip():
             rows.unchanged.add(index)
-        elif extra > 0 and text.endswith(surplus := self._delimiter * extra):
+        elif len(cells) == self._usual_width and text.endswith(surplus := self._delimiter * extra):
+            # Every row ends in empty cells, so this is not a shifted row whose last field is empty.
             # The added cells go before the empty ones, and so stay under their names.
             rows.heads[index] = text.removesuffix(surplus)
             rows.tails[index] = surplus + rows.tails[index]
@@ -120,7 +133,8 @@ class Delimited:
         texts = [text.strip() for text in lines.texts] if spaced else lines.texts
         while start < len(texts):
             first = start
-            reader = _reader(map(texts.__getitem__, range(first, len(texts))), self._delimiter)
+            rest = (texts[position] + "\n" for position in range(first, len(texts)))
+            reader = _reader(rest, self._delimiter)
             try:
                 for row in reader:
                     last = first + reader.line_num - 1

@@ -1,14 +1,15 @@
 """Logs with one JSON object on each line."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, repeat
+from typing import Any, TypedDict, cast
 
 import msgspec
 
 from resolver.cli.enriching.rows import Rows, added_fields, already_added, no_such_field
 from resolver.cli.lines import Lines
+from resolver.cli.values import key_text
 from resolver.core.errors import InputError
 from resolver.protocols.native.cells import Names
 
@@ -16,6 +17,7 @@ _MAX_KNOWN_FIELDS = 100
 _MAX_LISTED_DEPTH = 8
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonLines:
@@ -29,19 +31,58 @@ class JsonLines:
         self._added = frozenset(added_fields(key_fields))
         self._unseen = list(wanted)
         self._known: dict[str, None] = {}
+        self._decode_needed = _decoder_of([*self._added, *chain(*map(_outer_names, wanted))])
+        self.first_row: dict[str, str] = {}
         self._is_first = True
 
     def read(self, lines: Lines) -> Rows:
-        try:
-            objects = list(map(_decode, lines.texts))
-        except (ValueError, RecursionError):
-            objects = list(map(_decode_leniently, lines.texts))
+        objects = self._objects(lines.texts)
         if self._is_first and (first := next(filter(None, objects), None)):
             self._is_first = False
             if clashes := self._added.intersection(first):
                 raise InputError(already_added(min(clashes)))
+            fields = islice(_fields(first), _MAX_KNOWN_FIELDS)
+            self.first_row = {field: _text(value) for field, value in fields}
         heads = [text[:-1] for text in lines.texts]
         rows = Rows(heads, ["}" + ending for ending in lines.endings], {}, set(), set())
+        are_plain = all(objects) and all(map(str.endswith, lines.texts, repeat("}")))
+        if not (are_plain and self._added.isdisjoint(chain.from_iterable(objects))):
+            self._mark_irregular(rows, lines, objects)
+        for field in self._wanted:
+            values = _column(objects, field)
+            if field in self._unseen and any(value is not None for value in values):
+                self._unseen.remove(field)
+            rows.columns[field] = [each if type(each) is str else _text(each) for each in values]
+        if self._unseen:
+            for members in objects:
+                if len(self._known) < _MAX_KNOWN_FIELDS:
+                    fields = islice(_fields(members), _MAX_KNOWN_FIELDS)
+                    self._known |= {field: None for field, _ in fields}
+        return rows
+
+    def finish(self) -> Rows:
+        return self.read(Lines([], []))
+
+    def added_text(self, field: str, names: Names) -> str:
+        members = dict(zip(added_fields([field]), names, strict=True))
+        return "," + _encode(members)[1:-1]
+
+    def missing_fields(self) -> str:
+        if self._is_first:
+            return "no line is a whole JSON object; `jq -c` puts each on one line"
+        missing = [field for field in self._unseen if field not in self._known]
+        return no_such_field(missing, list(self._known)) if missing else ""
+
+    def _objects(self, texts: list[str]) -> list[dict[str, Any]]:
+        """Once every wanted field has been seen, the other members are left out where possible."""
+        try:
+            if not self._unseen and all(objects := list(map(self._decode_needed, texts))):
+                return objects
+            return list(map(_decode, texts))
+        except (ValueError, RecursionError):
+            return list(map(_decode_leniently, texts))
+
+    def _mark_irregular(self, rows: Rows, lines: Lines, objects: list[dict[str, Any]]) -> None:
         for index, (text, members) in enumerate(zip(lines.texts, objects, strict=True)):
             if not (members and self._added.isdisjoint(members)):
                 # A second member of the same name would hide the row's own from most readers.
@@ -53,35 +94,22 @@ class JsonLines:
             elif text[-1] != "}":
                 rows.heads[index], brace, spaces = text.rpartition("}")
                 rows.tails[index] = brace + spaces + lines.endings[index]
-        for field in self._wanted:
-            values = _column(objects, field)
-            if field in self._unseen and any(value is not None for value in values):
-                self._unseen.remove(field)
-            rows.columns[field] = [each if type(each) is str else _text(each) for each in values]
-        if self._unseen:
-            for members in objects:
-                if len(self._known) < _MAX_KNOWN_FIELDS:
-                    self._known |= dict.fromkeys(islice(_fields(members), _MAX_KNOWN_FIELDS))
-        return rows
 
-    def finish(self) -> Rows:
-        return self.read(Lines([], []))
 
-    def added_text(self, field: str, names: Names) -> str:
-        members = dict(zip(added_fields([field]), names, strict=True))
-        return "," + json.dumps(members, separators=(",", ":"))[1:-1]
+def _outer_names(field: str) -> list[str]:
+    """The names of the top-level members that may hold the field."""
+    return [field[:position] for position, letter in enumerate(f"{field}.") if letter == "."]
 
-    def missing_fields(self) -> str:
-        if self._is_first:
-            return "no line is a whole JSON object; `jq -c` puts each on one line"
-        missing = [field for field in self._unseen if field not in self._known]
-        return no_such_field(missing, list(self._known)) if missing else ""
+
+def _decoder_of(names: list[str]) -> Callable[[str], dict[str, Any]]:
+    members = TypedDict("members", dict.fromkeys(map(key_text, names), Any), total=False)  # type: ignore[misc]
+    return cast("Callable[[str], dict[str, Any]]", msgspec.json.Decoder(members).decode)
 
 
 def _decode_leniently(text: str) -> dict[str, Any]:
-    """Also takes NaN and bytes that are not UTF-8, as loggers write them. Empty for no object."""
+    """Also takes NaN, any integer, and bytes that are not UTF-8. Empty for no object."""
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_int=str)
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
@@ -109,9 +137,9 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _fields(members: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _fields(members: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in members.items():
         if isinstance(value, dict) and prefix.count(".") < _MAX_LISTED_DEPTH:
             yield from _fields(value, f"{prefix}{name}.")
         else:
-            yield prefix + name
+            yield prefix + name, value

@@ -26,6 +26,9 @@ class Rows(NamedTuple):
 class Format(Protocol):
     """Finds the wanted fields in a log's lines, and writes the added columns in the same syntax."""
 
+    first_row: dict[str, str]
+    """The fields of the first row that has any, with their values. Empty until it is read."""
+
     def read(self, lines: Lines) -> Rows:
         """May keep back the lines of a row that has not ended."""
 

@@ -1,10 +1,13 @@
 """Reads the time of a row, and never guesses at one."""
 
+import contextlib
 import re
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 _NUMBER = re.compile(r"[0-9]{10,19}(\.[0-9]+)?")
-_RFC_3339 = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.A)
+_RFC_3339_LINES = re.compile(
+    r"(?:2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)\n)+", re.A
+)
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d(?:[.,]\d+)?)"
     r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
@@ -14,6 +17,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{2,4}\b", re.A)
 # Unix times from 2001 to 2286 have ten digits in seconds, so their size tells their unit.
 _UNITS_PER_SECOND = {10: 1, 13: 10**3, 16: 10**6, 19: 10**9}
 _YEARS = range(1971, 9999)
+_FIRST_KUBERNETES_YEAR = 2014
 
 
 class AmbiguousTimeError(ValueError):
@@ -23,12 +27,6 @@ class AmbiguousTimeError(ValueError):
 def seconds_of(text: str, zone: tzinfo | None) -> float | None:
     """Returns Unix seconds, or None for text that is not a time to the second or better."""
     text = text.strip()
-    if _RFC_3339.fullmatch(text):
-        # This is the usual form, and the one in which each row has a time of its own.
-        try:
-            return datetime.fromisoformat(text).timestamp()
-        except ValueError:
-            return None
     if _NUMBER.fullmatch(text):
         units = _UNITS_PER_SECOND.get(len(text.partition(".")[0]))
         return float(text) / units if units and text[0] != "0" else None
@@ -47,6 +45,27 @@ def seconds_of(text: str, zone: tzinfo | None) -> float | None:
             f"{text[:40]!r} may begin with the day or with the month; write times in RFC 3339"
         )
     return None
+
+
+def seconds_if_all_rfc_3339(texts: list[str]) -> list[float] | None:
+    """A shortcut for the usual form, which is also the one in which few rows share a time."""
+    lines = "\n".join(texts) + "\n"
+    if lines.count("\n") == len(texts) and _RFC_3339_LINES.fullmatch(lines):
+        with contextlib.suppress(ValueError):
+            return list(map(datetime.timestamp, map(datetime.fromisoformat, texts)))
+    return None
+
+
+def looks_like_a_time(text: str) -> bool:
+    """Whether a value could be the time of a row. Most other large numbers could not."""
+    try:
+        seconds = seconds_of(text, UTC)
+    except AmbiguousTimeError:
+        # An address such as 10.8.64.1 begins like a date, but has no time of day.
+        return " " in text.strip() and ":" in text
+    earliest = datetime(_FIRST_KUBERNETES_YEAR, 1, 1, tzinfo=UTC)
+    latest = datetime.now(UTC) + timedelta(days=1)
+    return earliest.timestamp() < (seconds or 0) < latest.timestamp()
 
 
 def _in_zone(text: str, time: datetime, zone: tzinfo | None) -> float | None:
