@@ -75,6 +75,8 @@ def record(week: Week, location: object, cache: Path, numbers: range) -> float:
     replica, seconds, uids = Recording(location, store), 0.0, {}
     # The replayed cluster has this Node too, which makes the week its own.
     store.put(nodes.decode(factory.node(layout.Node(0)).SerializeToString()))
+    # The first write checks the whole file, which is no part of the rate.
+    replica.run(replica.writer.flush())
     for first in range(numbers.start, numbers.stop, _PODS_PER_WRITE):
         starting = {}
         for number in range(first, min(first + _PODS_PER_WRITE, numbers.stop)):

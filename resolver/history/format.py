@@ -152,13 +152,16 @@ class Holding(Stored, tag=2):
 
     def index_entries(self) -> dict[bytes, tuple[int, int]]:
         """By index key: the seconds outside which the record has nothing to say of it."""
-        return {
-            index_key(key): (
-                seconds_down(max(claim.start[0], self.since)),
-                seconds_up(min(claim.end[1], self.until) if claim.end else self.until),
-            )
-            for key, claim, _ in self.keyed_claims()
-        }
+        entries, last, seconds = {}, None, (0, 0)
+        for key, claim, _ in self.keyed_claims():
+            if claim is not last:
+                until = min(claim.end[1], self.until) if claim.end else self.until
+                last, seconds = (
+                    claim,
+                    (seconds_down(max(claim.start[0], self.since)), seconds_up(until)),
+                )
+            entries[index_key(key)] = seconds
+        return entries
 
 
 def _keys_of(pod: Pod, basis: int) -> Texts:
@@ -192,8 +195,8 @@ def index_key(key: str) -> bytes:
 
 
 def seconds_down(time: float) -> int:
-    return floor(min(max(time, 0), FOREVER))
+    return 0 if time <= 0 else FOREVER if time >= FOREVER else floor(time)
 
 
 def seconds_up(time: float) -> int:
-    return ceil(min(max(time, 0), FOREVER))
+    return 0 if time <= 0 else FOREVER if time >= FOREVER else ceil(time)
