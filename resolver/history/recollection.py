@@ -84,19 +84,21 @@ class Recollection:
         ]
         if live := self._resolver.stores.get(cluster):
             claims += [(e, None) for e in live.claims(Key(Form.ADDRESS, address), timed=False)]
+        # From this time on the store answers, and it may know less than another replica's run.
+        remembered = max(live.forgotten_until, live.watched_since) if live else inf
         claims.sort(key=lambda each: each[0].start.after)
         group: list[Held | None] = []
         since = until = -inf
         for claim, held in claims:
             if claim.start.after >= until:
                 if group:
-                    yield since, until, _uncontested(group, timelines, since, until)
+                    yield since, until, _uncontested(group, timelines, since, until, remembered)
                 group, since = [], claim.start.after
             group.append(held)
             # A claim that a run left open gives no answer after that run's end.
             until = max(until, claim.end.after if claim.end.by == inf else claim.end.by)
         if group:
-            yield since, until, _uncontested(group, timelines, since, until)
+            yield since, until, _uncontested(group, timelines, since, until, remembered)
 
     def unobserved(
         self, since: float, until: float, now: float, cluster: str = ""
@@ -131,10 +133,14 @@ class Recollection:
 
 
 def _uncontested(
-    group: list[Held | None], timelines: list[Timeline], since: float, until: float
+    group: list[Held | None],
+    timelines: list[Timeline],
+    since: float,
+    until: float,
+    remembered: float,
 ) -> Answer | None:
     """The answer of a pod that one run saw come and go, with no rival and no change."""
-    if len(timelines) != 1 or None in group:
+    if len(timelines) != 1 or None in group or until > remembered:
         return None
     segment = timelines[0].at(since)
     watched = [each for each in group if each and each.run.id in segment.runs]
