@@ -200,7 +200,8 @@ class Recorder:
             if event.uid:
                 self._write_pod(event.uid)
                 self._pod_records.forget(event.uid)
-                self._backends.keep(self.store.as_selected(event.uid))
+                if (pod := self.store.as_selected(event.uid)) and pod.until > self._settled:
+                    self._backends.keep(pod)
             for key in event.claimed:
                 self._write_key(key)
         if len(self._pending) + self._released_count + self._left_count > MAX_QUEUED:

@@ -64,8 +64,11 @@ class PodRecords:
         self, uid: str, changed: float, released: Sequence[tuple[str, Claim]], settled: float
     ) -> None:
         """`changed` is when the first unwritten change came. None is dated before `settled`."""
-        if uid in self._ignored or not (claims := self._store.own_claims(uid)):
+        # A restore of etcd can bring an ignored pod back.
+        is_ignored = uid in self._ignored and not self._store.exists(uid)
+        if is_ignored or not (claims := self._store.own_claims(uid)):
             return
+        self._ignored.discard(uid)
         first = claims[0]
         pod = first.holder
         assert isinstance(pod, Pod)

@@ -37,7 +37,9 @@ class Timeline:
         self.runs = {run.id: run for run in sorted(runs, key=lambda run: (run.began, run.id))}
         self.expired_until = expired_until
         edges = {min(e, run.until) for run in self.runs.values() for s in run.covered for e in s}
-        self._wanted = wanted or _status_of(list(self.runs.values()))
+        never_listed = min([run.unlisted for run in self.runs.values()], key=len, default=())
+        widest = _status_of(list(self.runs.values()))._replace(unlisted=never_listed)
+        self._wanted = wanted or widest
         ended_before = max([run.until for run in self.runs.values()], default=-inf) - _SILENCE
         self._doubted_from = {
             run.id: run.until - MAX_UNNOTICED_DELAY if run.until < ended_before else inf

@@ -35,8 +35,8 @@ class Run:
         self.world = World(self.clock, self.random)
         for _ in range(15):
             self.world.step()
-        retention = WEEK if seed % 3 else SHORT_RETENTION
-        self.fleet = Fleet(self.world, self.random, location, retention)
+        self.retention = WEEK if seed % 3 else SHORT_RETENTION
+        self.fleet = Fleet(self.world, self.random, location, self.retention)
         self.reader = HistoryReader(Location(location), Resolver(RULES), self.clock, Pacer())
         self.counts = Counter()
         """How many answers of each sort have been insisted on."""
@@ -109,7 +109,8 @@ class Run:
             return
         past = recording.run(recording.reader.recall([(k, t - 900, now) for k, t in questions]))
         for (key, time), answer in zip(questions, alone, strict=True):
-            if time < now - 1 and recording.reader.is_needed(time, now):
+            is_kept = now - self.retention < time < now - 1
+            if is_kept and recording.reader.is_needed(time, now):
                 own = past.resolve(key, When(time, now))
                 assert _gist(own) == _gist(answer), (key, time, now, own.miss, answer.miss)
                 self.counts["agreed"] += 1

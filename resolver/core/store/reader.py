@@ -114,9 +114,11 @@ class Store:
         """One claim for each basis on which a pod has keys, beginning with that on its name."""
         return entry.own_claims() if (entry := self._tables.pods.get(uid)) else []
 
-    def as_selected(self, uid: str) -> Selected:
-        """A stored pod, as the Services that select it count it."""
+    def as_selected(self, uid: str) -> Selected | None:
+        """A stored pod as a Service would count it, unless its namespace has none."""
         entry = self._tables.pods[uid]
+        if not self._tables.selections.has_services_in(entry.pod.template.namespace):
+            return None
         return Selected(self.lineage(entry.pod), entry.labelled_since, entry.times.stopped.by)
 
     def released_claims(self) -> dict[str, list[tuple[str, Claim]]]:
