@@ -1,13 +1,14 @@
 """Lookups in a week of history, what it costs to record, and what it costs the present."""
 
 import random
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median
 
 from bench import week as weeks
-from bench.figures import Figure, Other
+from bench.figures import Figure, Other, expect
 from bench.load import lookups
 from bench.load.generator import Load, Work, once, saturate
 from bench.load.http2 import Calls
@@ -17,6 +18,7 @@ from bench.replay import scripts
 from bench.replay.control import Replay
 from bench.session import Session, middle
 from bench.week import Week
+from resolver.client import Client
 from resolver.v1 import resolver_pb2 as pb
 from testbed.frames import message
 from testbed.history import WEEK
@@ -26,6 +28,7 @@ from testbed.waiting import eventually
 _LOG_SECONDS = 600
 _LOG_LOOKUPS = 1_000_000
 _RANDOM_LOOKUPS = 20_000
+_LISTED_ROWS = 200_000
 _KEEP = ("--history-retention", "3650d")
 
 Timed = Sequence[tuple[Key, float]]
@@ -74,10 +77,43 @@ def _week(session: Session, replay: Replay, name: str, location: str) -> Iterato
         single = once(server.port, _singles(asked(session.sized(2000), WEEK)))
         yield Figure(f"{name}, one lookup, p99", single.milliseconds(0.99), "ms", at_most=5)
         yield Figure(f"{name}, peak memory", server.peak_mib(), "MiB")
+    with replay.resolver("--history", location, *_KEEP) as server:
+        _await_first_write(server)
+        yield from _list(server, week, name, session.sized(_LISTED_ROWS))
 
     more = range(week.pods, week.pods + session.sized(100_000))
     rate, note = len(more) / weeks.record(week, location, cache, more), "added to the week"
     yield Figure(f"{name}, recorded", rate, "pods/s", at_least=5000, note=note)
+
+
+def _list(server: Resolver, week: Week, name: str, count: int) -> Iterator[Figure]:
+    """Reads the first rows of a list of the whole week, from a server that has just started."""
+    request = pb.ListRequest(brief=True)
+    request.since.FromSeconds(int(week.start_of(0)))
+    request.until.FromSeconds(int(week.start_of(week.pods)))
+    pods = {week.address(number): number for number in range(week.addresses)}
+    server.reset_peak()
+    before, rows, samples = server.resident_mib(), 0, []
+    with Client(server.address) as client:
+        cpu, began = server.cpu(), time.perf_counter()
+        replies = client.stub.List(request)
+        for reply in replies:
+            rows += len(reply.rows)
+            samples += reply.rows[-1:]
+            if rows >= count:
+                break
+        seconds, cpu = time.perf_counter() - began, server.cpu() - cpu
+        replies.cancel()
+    expect("whether the week has that many rows", rows >= count, True)
+    for row in samples:
+        # The row's pod is the one that started at its beginning.
+        moment = round((row.since.ToMicroseconds() / 1e6 - week.start_of(0)) * week.pods / WEEK)
+        if row.address in pods:
+            check_answer(week.key(pods[row.address], moment + 1)[0], row.answer)
+    note = f"the first {rows:,} rows; {cpu / rows * 1e6:.1f} µs of the server's CPU each"
+    yield Figure(f"{name}, list of the week", rows / seconds, "rows/s", at_least=100_000, note=note)
+    note = f"{before:.0f} before it"
+    yield Figure(f"{name}, peak memory in that list", server.peak_mib(), "MiB", note=note)
 
 
 def _present(session: Session, replay: Replay, location: str) -> Iterator[Figure]:

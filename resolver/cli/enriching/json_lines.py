@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, repeat
+from json.encoder import encode_basestring_ascii
+from operator import add
 from typing import Any, TypedDict, cast
 
 import msgspec
@@ -17,7 +19,6 @@ _MAX_KNOWN_FIELDS = 100
 _MAX_LISTED_DEPTH = 8
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonLines:
@@ -29,6 +30,10 @@ class JsonLines:
     def __init__(self, wanted: Sequence[str], key_fields: Sequence[str]) -> None:
         self._wanted = wanted
         self._added = frozenset(added_fields(key_fields))
+        self._member_starts = {
+            field: [f",{json.dumps(name)}:" for name in added_fields([field])]
+            for field in key_fields
+        }
         self._unseen = list(wanted)
         self._known: dict[str, None] = {}
         self._decode_needed = _decoder_of([*self._added, *chain(*map(_outer_names, wanted))])
@@ -64,8 +69,7 @@ class JsonLines:
         return self.read(Lines([], []))
 
     def added_text(self, field: str, names: Names) -> str:
-        members = dict(zip(added_fields([field]), names, strict=True))
-        return "," + _encode(members)[1:-1]
+        return "".join(map(add, self._member_starts[field], map(encode_basestring_ascii, names)))
 
     def missing_fields(self) -> str:
         if self._is_first:
