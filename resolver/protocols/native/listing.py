@@ -5,8 +5,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from functools import lru_cache
 from math import inf
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
 from resolver.core.keys import InvalidKeyError
 from resolver.protocols.backend import Backend
 from resolver.protocols.handlers import Method, RefusalError, Subscription
@@ -33,8 +31,7 @@ def methods(backend: Backend) -> list[Method]:
         listing = _listing(request, backend)
         first = pb.ListResponse()
         for cluster, stretch in await listing.unobserved():
-            since, until = _timestamp(stretch.since), _timestamp(stretch.until)
-            first.unobserved.add(cluster=cluster, since=since, until=until)
+            _set_times(first.unobserved.add(cluster=cluster), stretch.since, stretch.until)
         yield first.SerializeToString()
         pages = listing.pages()
         next_page = asyncio.create_task(_next(pages))
@@ -98,12 +95,20 @@ def _messages(page: list[Row], encoder: AnswerEncoder) -> Iterator[bytes]:
 
 @lru_cache(maxsize=1024)
 def _times(since: float, until: float) -> bytes:
-    return pb.ListResponse.Row(since=_timestamp(since), until=_timestamp(until)).SerializeToString()
+    row = pb.ListResponse.Row()
+    _set_times(row, since, until)
+    return row.SerializeToString()
 
 
-def _timestamp(seconds: float) -> Timestamp | None:
-    """None for a start that is not known, and for an end that has not come."""
-    if not 0 < seconds < inf:
-        return None
-    whole, microseconds = divmod(round(seconds * 1e6), 10**6)
-    return Timestamp(seconds=whole, nanos=microseconds * 1000)
+def _set_times(
+    message: pb.ListResponse.Row | pb.ExplainResponse.Gap, since: float, until: float
+) -> None:
+    """Leaves out a start that is not known, and an end that has not come."""
+    for field, seconds in ((message.since, since), (message.until, until)):
+        if 0 < seconds < inf:
+            whole, microseconds = divmod(round(seconds * 1e6), 10**6)
+            if whole + microseconds / 1e6 < seconds:
+                # A lookup for the earlier microsecond would still be on the edge's other side.
+                whole, microseconds = divmod(round(seconds * 1e6) + 1, 10**6)
+            field.seconds = whole
+            field.nanos = microseconds * 1000

@@ -15,6 +15,8 @@ from resolver.runtime.listing.rows import Row, RowFinder, Steps, uncontested_row
 from resolver.runtime.pacing import Pacer
 
 _ROWS_PER_PAGE = 200
+_MIN_ADDRESSES_PER_READ = 10
+_ADDRESS_SECONDS_PER_READ = 70 * 86400
 # With no cluster to ask, the present is this many seconds of the history.
 _RECORDED_PRESENT = 1e-3
 
@@ -106,7 +108,16 @@ class Listing:
             yield self._matcher.addresses_among([self._matcher.only_address])
             return
         async for keys in claimed_addresses(self._stores, self._needed_history(), self._pacer):
-            yield self._matcher.addresses_among(keys)
+            addresses = self._matcher.addresses_among(keys)
+            size = self._addresses_per_read() if self._needed_history() else len(keys)
+            # A filter may leave no address, and the caller must still get its chance to pause.
+            for start in range(0, len(addresses) or 1, size):
+                yield addresses[start : start + size]
+
+    def _addresses_per_read(self) -> int:
+        """A read holds every holder of its addresses, so a longer time means fewer of those."""
+        seconds = max(self._finder.until - self._finder.since, 1)
+        return max(int(_ADDRESS_SECONDS_PER_READ / seconds), _MIN_ADDRESSES_PER_READ)
 
     def _rows(self, addresses: list[str], past: Recollection | None) -> Steps:
         finder, watched = self._finder, self._resolver.stores

@@ -1,11 +1,15 @@
 import asyncio
 
+import pytest
+
 from resolver.protocols.native import listing
+from resolver.protocols.native.lookups import Native
 from resolver.runtime.listing import Listing
 from resolver.sources.files.snapshot import DEMO, load_snapshot
 from resolver.v1 import resolver_pb2 as pb
-from testbed.objects import RULES
-from testbed.stores import backend_of, resolver_over
+from testbed.clock import Clock
+from testbed.objects import RULES, pod, uid_of
+from testbed.stores import ScriptedStore, backend_of, resolver_over
 
 
 def test_a_search_that_finds_nothing_for_a_while_sends_heartbeats(monkeypatch):
@@ -28,3 +32,27 @@ def test_a_search_that_finds_nothing_for_a_while_sends_heartbeats(monkeypatch):
         return [row.address for row in pb.ListResponse.FromString(whole).rows]
 
     assert asyncio.run(addresses()) == ["10.8.0.21"]
+
+
+@pytest.mark.parametrize("fraction", [0.1000003, 0.1000007, 0.9999993])
+def test_a_row_ends_at_the_first_microsecond_that_a_lookup_does_not_name(fraction):
+    clock, holder = Clock(), pod("a", ip="10.0.0.1")
+    store = ScriptedStore([holder], clock=clock)
+    clock.advance(5 + fraction)
+    store.delete(uid_of(holder))
+    clock.advance(5)
+    backend = backend_of(resolver_over(store))
+    (method,), lookups = listing.methods(backend), Native(backend)
+    request = pb.ListRequest(key="10.0.0.1", since={"seconds": int(clock.now()) - 9})
+
+    async def replies():
+        return b"".join([reply async for reply in method.handle(request.SerializeToString())])
+
+    (row,) = pb.ListResponse.FromString(asyncio.run(replies())).rows
+    names = []
+    for step in (-1, 0):
+        lookup = pb.ResolveRequest(key=row.address)
+        lookup.at.FromMicroseconds(row.until.ToMicroseconds() + step)
+        reply = lookups.resolve(lookup.SerializeToString())
+        names.append(pb.ResolveResponse.FromString(reply).answer.pod.name)
+    assert names == ["a", ""]
