@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests of one file stay in one worker, since they share its servers.
 PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
-.PHONY: run test test-fast lint generate bench lock
+.PHONY: run test test-fast test-image lint generate bench lock
 
 run: .venv/installed
 	@echo 'In another terminal: $(BIN)/resolver lookup 10.8.0.11 10.8.0.21 10.8.0.31 192.0.2.1:9100'
@@ -14,6 +14,9 @@ test: .venv/dev-installed
 
 test-fast: .venv/dev-installed
 	$(PYTEST) --fast -rfE $(ARGS)
+
+test-image: .venv/dev-installed
+	$(BIN)/pytest tests/deploy/built_image.py $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
