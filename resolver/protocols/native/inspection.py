@@ -35,10 +35,7 @@ def methods(backend: Backend) -> list[Method]:
     async def explain_bytes(raw: bytes) -> bytes:
         request = parse_request(pb.ExplainRequest, raw)
         past = await _recall(backend, request)
-        response = explain(resolver, request, backend.clock, past)
-        if backend.history and response.answer.miss_reason == pb.MISS_REASON_NOT_OBSERVED:
-            backend.history.require_written(seconds_of(request.at) or -inf)
-        reply = response.SerializeToString()
+        reply = explain(resolver, request, backend.clock, past).SerializeToString()
         require_fit(len(reply), "use Resolve")
         return reply
 
