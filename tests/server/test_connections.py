@@ -1,5 +1,7 @@
 """What callers see of a connection: deadlines, cancellation, back pressure, age and draining."""
 
+import gzip
+
 from resolver.v1 import resolver_pb2 as pb
 from testbed import frames
 from testbed.frames import DATA, frame, message
@@ -65,6 +67,15 @@ def test_a_status_is_not_lost_when_the_reply_exactly_fills_the_window(demo):
         peer.read_until(lambda: len(peer.replies[stream].data) == size)
         peer.send(frame(frames.WINDOW_UPDATE, 0, stream, size.to_bytes(4)))
         assert peer.reply(stream).status == "OK"
+
+
+def test_a_compressed_request_is_never_answered_from_its_first_part(demo):
+    parts = [pb.ResolveRequest(key="10.8.0.11"), pb.ResolveRequest(at={"seconds": 1})]
+    packed = b"".join(gzip.compress(each.SerializeToString()) for each in parts)
+    request = frames.prefix(len(packed), compressed=True) + packed
+    with Peer(demo.port) as peer:
+        reply = peer.reply(peer.begin(f"{SERVICE}Resolve", request, **{"grpc-encoding": "gzip"}))
+    assert (reply.status, reply.messages) == ("INTERNAL", [])
 
 
 def test_an_old_connection_is_asked_to_leave_but_its_stream_goes_on():

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import gzip
 import os
 import random
 import socket
@@ -22,13 +23,14 @@ from resolver.server import limits, options
 from resolver.server.dispatcher import Dispatcher
 from resolver.server.health import Health
 from resolver.server.options import Address, ServerOptions
+from resolver.server.otlp import grpc_reader
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.options import OtlpOptions
 from resolver.server.transports.nghttp2 import calls, listener
 from resolver.server.transports.nghttp2.exports import export_service
 from resolver.server.transports.nghttp2.stream import Stream
 from resolver.v1 import resolver_pb2 as pb
-from testbed import frames
+from testbed import frames, otlp_overload
 from testbed.frames import frame, message
 from testbed.objects import deployment
 from testbed.overload import SERVICE
@@ -202,6 +204,80 @@ def test_statuses_that_are_stuck_behind_unread_replies_are_bounded(monkeypatch):
             streams = [peer.begin(f"{SERVICE}StreamResolve", data) for _ in range(100)]
             assert peer.reply(streams[-1]).status == "reset 11"
             assert sum(not peer.replies[each].has_ended for each in streams) < 30
+
+    serving(scenario)
+
+
+def test_exports_whose_replies_are_never_read_are_bounded(monkeypatch):
+    monkeypatch.setattr(grpc_reader, "ARRIVAL_TIMEOUT", 2)
+    request = message(otlp_overload.long_name(KEYS[0], 10))
+
+    def scenario(server):
+        with Peer(server.exports.address.port, window=0) as peer:
+            for _ in range(150):
+                stream = peer.begin(otlp_overload.EXPORT, request)
+                peer.read_until(lambda stream=stream: stream in peer.replies)
+            assert sum(not each.has_ended for each in peer.replies.values()) < 100
+            assert peer.reply(1).status.startswith("reset")
+
+    serving(scenario)
+
+
+def test_a_subscription_can_expire_while_it_waits_for_its_turn():
+    packed = gzip.compress(b"")
+    request = frames.prefix(len(packed), compressed=True) + packed
+    headers = {"grpc-encoding": "gzip", "grpc-timeout": "1m"}
+
+    def scenario(server):
+        server.backend.pacer.is_due = lambda: True
+        server.backend.pacer.next_round = lambda: asyncio.sleep(30)
+        with Peer(server.port) as peer:
+            stream = peer.begin(f"{HEALTH}Watch", request, ends=False, **headers)
+            assert peer.reply(stream).status == "DEADLINE_EXCEEDED"
+            assert peer.reply(peer.begin(*CHECK)).status == "OK"
+
+    serving(scenario)
+
+
+def test_small_requests_that_have_piled_up_take_turns():
+    held = pb.StreamResolveRequest(key="10.9.9.9", wait={"nanos": 1000}).SerializeToString()
+    keys = random.Random(1).choices([KEYS[0], "10.9.9.9"], k=50)
+    rest = [message(pb.StreamResolveRequest(key=key).SerializeToString()) for key in keys]
+    turns = []
+
+    def scenario(server):
+        server.backend.pacer.is_due = lambda: True
+        server.backend.pacer.next_round = lambda: turns.append(1) or asyncio.sleep(0)
+        with Peer(server.port) as peer:
+            stream = peer.begin(f"{SERVICE}StreamResolve", message(held) + b"".join(rest))
+            reply = peer.reply(stream)
+        assert [b"cart" in each for each in reply.messages[1:]] == [key == KEYS[0] for key in keys]
+        assert reply.status == "OK"
+        assert len(turns) >= len(keys)
+
+    serving(scenario)
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "finished"])
+def test_a_slow_reader_gets_its_reply_from_a_connection_that_is_too_old(ending):
+    request = message(pb.BatchResolveRequest(keys=[KEYS[0]] * 1400).SerializeToString())
+
+    def scenario(server):
+        server.lookups.max_connection_age = 0.2
+        with Peer(server.port) as peer:
+            batch = peer.begin(f"{SERVICE}BatchResolve", request[:8000], ends=False)
+            other = peer.begin(f"{SERVICE}StreamResolve", ends=False)
+            peer.read_until(lambda: len(peer.goaways) == 2)
+            peer.send(frame(frames.DATA, frames.END_STREAM, batch, request[8000:]))
+            eventually(lambda: len(server.dispatcher.limits.slots) == 1)
+            if ending == "cancelled":
+                last = frame(frames.DATA, 0, other, message(b""))
+                peer.send(last, frame(frames.RST_STREAM, 0, other, bytes(4)))
+            else:
+                peer.send(frame(frames.DATA, frames.END_STREAM, other))
+            time.sleep(1.3)
+            peer.send(frames.window_update(1))
+            assert peer.reply(batch).status == "OK"
 
     serving(scenario)
 

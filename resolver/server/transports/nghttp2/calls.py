@@ -51,7 +51,7 @@ class _DispatchedCall(Stream):
         self._call = dispatcher.open(route, connection.caller, self.send_refusal)
 
     def may_handle(self, size: int, encoding: str) -> bool:
-        """Large requests take turns, so that a flood of them does not hold up small ones."""
+        """Large or piled-up requests take turns, so that they do not hold up other calls."""
         if self._has_turn or not self.connection.listener.pacer.is_due():
             self._has_turn = False
             return True
@@ -170,7 +170,7 @@ class _SubscriptionCall(_DispatchedCall):
 
     def on_sent(self) -> None:
         super().on_sent()
-        if self.task:
+        if not self.is_finished:
             self._sent.set()
 
     async def _push(self, replies: AsyncGenerator[bytes, None]) -> None:
@@ -193,6 +193,7 @@ def _inflate(packed: bytes, encoding: str) -> bytes:
         if len(message) > MAX_MESSAGE_BYTES:
             problem = f"the request is over the limit of {MAX_MESSAGE_BYTES} bytes"
             raise RefusalError(Code.RESOURCE_EXHAUSTED, problem)
-        if inflater.eof:
+        # What follows the end could change the request, so it must not be ignored.
+        if inflater.eof and not inflater.unused_data:
             return message
-    raise RefusalError(Code.INTERNAL, f"the request is not {encoding}, or is cut short")
+    raise RefusalError(Code.INTERNAL, f"the request is not one whole {encoding} stream")

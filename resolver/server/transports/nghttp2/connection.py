@@ -39,6 +39,7 @@ _WRITE_SIZE = 64 * 1024
 _LAST_PING = b"draining"
 _DRAIN_PATIENCE = 5.0
 _CLOSE_AFTER = 1.0
+_CLOSE_OLD_AFTER = 20.0
 
 
 class Connection(Link):
@@ -60,6 +61,7 @@ class Connection(Link):
         self._closed_streams: list[Stream] = []
         """They keep their place in the limits for as long as the link is blocked."""
         self._output = b""
+        self._close_after = _CLOSE_AFTER
         self._last_read = self._first_ping = monotonic()
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
@@ -75,7 +77,7 @@ class Connection(Link):
         self._set_timer("silence", limits.HANDSHAKE_TIMEOUT, self.abort)
         if age := self.listener.max_connection_age:
             # Connections that were made together should not all be replaced together.
-            self._set_timer("drain", age * random.uniform(0.9, 1.1), self.drain)
+            self._set_timer("drain", age * random.uniform(0.9, 1.1), self._drain_for_age)
         self.listener.admit(self)
         if not self.listener.certificates:
             self.flush()
@@ -107,6 +109,14 @@ class Connection(Link):
     def resume_writing(self) -> None:
         super().resume_writing()
         self.flush_soon()
+
+    def acknowledge(self, size: int, stream_id: int) -> None:
+        """Lets the peer send that many more bytes."""
+        try:
+            self.http2.acknowledge_received_data(size, stream_id)
+        except NGH2Error:
+            # The same read ended the last call of a draining connection, which is no fault.
+            return
 
     def flush_soon(self) -> None:
         if not self.will_flush:
@@ -141,13 +151,17 @@ class Connection(Link):
             output, self._output = self._output, b""
             self.write(output)
 
-    def drain(self, patience: float = _DRAIN_PATIENCE) -> None:
+    def drain(self, patience: float) -> None:
         """Asks the peer to make no new calls, and closes the connection after its last one.
 
         Calls that are on their way are still taken, until the peer has answered a ping.
         """
         if self in self.listener.silent:
             self.abort()
+            return
+        self._close_after = _CLOSE_AFTER
+        if not self.is_open:
+            self._set_timer("close", _CLOSE_AFTER, self.transport.close)
             return
         with contextlib.suppress(NGH2Error):
             self.http2.send_shutdown_notice()
@@ -156,6 +170,11 @@ class Connection(Link):
             self.http2.ping(_LAST_PING)
         self._set_timer("drain", patience, self._take_no_more_calls)
         self.flush_soon()
+
+    def _drain_for_age(self) -> None:
+        """A slow peer gets time to read its last replies, which a closed socket would drop."""
+        self.drain(_DRAIN_PATIENCE)
+        self._close_after = _CLOSE_OLD_AFTER
 
     def _tell_senders(self) -> None:
         for stream in [each for each in self.sending if each.has_left()]:
@@ -172,7 +191,7 @@ class Connection(Link):
                 if stream := streams.get(event.stream_id):
                     stream.receive(event.data, event.end_stream)
                 else:
-                    self.http2.acknowledge_received_data(len(event.data), event.stream_id)
+                    self.acknowledge(len(event.data), event.stream_id)
             elif kind is RequestReceived:
                 self._open(event)
             elif kind is not StreamClosed:
@@ -246,7 +265,7 @@ class Connection(Link):
         if self.is_open:
             self.write(self._output + self.http2.data_to_send())
             self.end_output()
-            self._set_timer("close", _CLOSE_AFTER, self.transport.close)
+            self._set_timer("close", self._close_after, self.transport.close)
 
     def _close_streams(self) -> None:
         streams = [*self._streams.values(), *self._closed_streams]

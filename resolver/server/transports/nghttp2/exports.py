@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from ngh2 import RequestReceived
@@ -50,7 +51,7 @@ def _drain(links: list[Link]) -> int:
 class _Export(Stream):
     """Its message counts as in flight, at its full size, from its first five bytes on."""
 
-    _arrival_timer: asyncio.TimerHandle | None = None
+    _timer: asyncio.TimerHandle | None = None
 
     def __init__(
         self,
@@ -77,9 +78,7 @@ class _Export(Stream):
     def stay_open(self) -> None:
         super().stay_open()
         if self.takes_more and (self._memory or self.reserve(0)):
-            self._arrival_timer = asyncio.get_running_loop().call_later(
-                grpc_reader.ARRIVAL_TIMEOUT, self._time_out
-            )
+            self._set_timer(self._time_out)
 
     def handle(self, message: bytes, encoding: str) -> None:
         self.takes_more = False
@@ -107,10 +106,20 @@ class _Export(Stream):
     def close(self) -> None:
         if self.takes_more:
             self._proxy.count_refusal(status.incomplete())
-        if self._arrival_timer:
-            self._arrival_timer.cancel()
+        if self._timer:
+            self._timer.cancel()
         self._idle.end_export(self.connection, self.connection.held_bytes)
         Stream.close(self)
+
+    def _set_timer(self, callback: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(grpc_reader.ARRIVAL_TIMEOUT, callback)
+
+    def _count_if_unread(self, size: int) -> None:
+        """No limit on calls bounds exports, so a reply that is held back counts as in flight."""
+        if self.connection.is_open and not self.has_left() and self.reserve(size):
+            self._set_timer(self.expire)
 
     def _time_out(self) -> None:
         if self.takes_more:
@@ -133,6 +142,8 @@ class _Export(Stream):
             self.fail(Code.UNKNOWN, "an internal error; the server's log has the details", ())
         else:
             self.send(reply, True)
+            # This runs after the write that `send` has asked for.
+            asyncio.get_running_loop().call_soon(self._count_if_unread, len(reply))
 
     def _refuse(self, error: status.ExportError) -> None:
         self._proxy.count_refusal(error)

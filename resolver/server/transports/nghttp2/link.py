@@ -80,7 +80,7 @@ class Link(asyncio.BufferedProtocol):
             self.transport.resume_reading()
 
     def write(self, data: bytes) -> None:
-        if self._tls:
+        if self._tls and self.is_open:
             data = b"".join([self._encrypt(self._tls, each) for each in _records(data)])
         self._write(data)
 

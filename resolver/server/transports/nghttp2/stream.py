@@ -15,7 +15,7 @@ from resolver.wire.status import Code
 if TYPE_CHECKING:
     from resolver.server.transports.nghttp2.connection import Connection
 
-# A request of this size takes little time, so it never waits for a turn.
+# A request of this size takes little time, so it is handled as it arrives.
 _SMALL_REQUEST = 1024
 
 _PREFIX = struct.Struct(">BI")
@@ -51,7 +51,7 @@ class Stream(Response):
         raise NotImplementedError
 
     def may_handle(self, size: int, encoding: str) -> bool:
-        """Is asked of a request that is not small. To say no, stop reading and `resume` later."""
+        """Is asked of a large or delayed request. To say no, stop reading and `resume` later."""
         return True
 
     def end_requests(self) -> None:
@@ -80,7 +80,7 @@ class Stream(Response):
         self._peer_is_done = is_last
         size = len(data)
         if self.is_reading or not self.takes_more:
-            self.connection.http2.acknowledge_received_data(size, self.id)
+            self.connection.acknowledge(size, self.id)
         else:
             self._unacknowledged += size
         if not self.takes_more:
@@ -100,7 +100,8 @@ class Stream(Response):
 
     def resume(self) -> None:
         self.is_reading = True
-        self._read_buffer()
+        # Many small requests may have piled up, so each of them has to ask as well.
+        self._read_buffer(small=-1)
 
     def fail(self, code: int, message: str, metadata: headers.Metadata) -> None:
         self._buffer = None
@@ -129,7 +130,7 @@ class Stream(Response):
                 # A task that is cancelled before its first step would not run its cleanup.
                 task.get_loop().call_soon(task.cancel)
 
-    def _read_buffer(self) -> None:
+    def _read_buffer(self, small: int = _SMALL_REQUEST) -> None:
         buffer, limit = self._buffer or bytearray(), self.connection.listener.service.max_request
         self._awaited_size = 0
         while self.is_reading and self.takes_more and len(buffer) >= _PREFIX.size:
@@ -145,7 +146,7 @@ class Stream(Response):
             elif len(buffer) < end:
                 self._awaited_size = end
                 break
-            elif (size <= _SMALL_REQUEST and not encoding) or self.may_handle(size, encoding):
+            elif (size <= small and not encoding) or self.may_handle(size, encoding):
                 message = bytes(memoryview(buffer)[_PREFIX.size : end])
                 del buffer[:end]
                 if self._memory:
@@ -167,6 +168,5 @@ class Stream(Response):
 
     def _acknowledge(self) -> None:
         size, self._unacknowledged = self._unacknowledged, 0
-        with contextlib.suppress(NGH2Error):
-            self.connection.http2.acknowledge_received_data(size, self.id)
+        self.connection.acknowledge(size, self.id)
         self.connection.flush_soon()
