@@ -1,5 +1,8 @@
 """TLS on both sides, the peer's address, and options that make no sense."""
 
+from contextlib import closing
+from http.client import HTTPSConnection
+
 import grpc
 import pytest
 
@@ -104,6 +107,41 @@ def test_senders_and_callers_have_separate_authorities(tmp_path_factory):
             ResolverStub(channel).Resolve(lookup)
         for file in ("cert", "client_ca", "otlp_cert", "otlp_client_ca"):
             assert server.metric("resolver_tls_expiry_timestamp_seconds", file=file) > 0
+
+
+def test_over_http_each_certificate_opens_only_its_own_listener(tmp_path_factory):
+    callers, senders = [LoopbackTls(tmp_path_factory.mktemp("tls")) for _ in "ab"]
+    options = (*mutual_options(callers), *mutual_options(senders, "otlp-"))
+
+    def context(server_tls, client_tls):
+        made = server_tls.client_context()
+        if client_tls:
+            made.load_cert_chain(client_tls.cert, client_tls.key)
+        return made
+
+    def look_up(client_tls):
+        link = HTTPSConnection(server.http_address, context=context(callers, client_tls))
+        with closing(link):
+            link.request("GET", "/v1/resolve?key=10.8.0.11")
+            return link.getresponse().status
+
+    with Sink("grpc") as sink, Proxied(sink.url, "grpc", *options, http=True) as server:
+        assert server.post(traces(CHECKOUT), context=context(senders, senders)).status == 200
+        assert look_up(callers) == 200
+        for stranger in (senders, None):
+            with pytest.raises(OSError):
+                look_up(stranger)
+        for stranger in (callers, None):
+            with pytest.raises(OSError):
+                server.post(traces(CHECKOUT), context=context(senders, stranger))
+
+
+def test_the_otlp_listeners_answer_no_lookups(tmp_path):
+    options = (*mutual_options(LoopbackTls(tmp_path)), "--otlp-allow-unauthenticated")
+    with Sink("grpc") as sink, Proxied(sink.url, "grpc", *options, http=True) as server:
+        refused = server.call(pb.ResolveRequest(key="10.8.0.11"), "/resolver.v1.Resolver/Resolve")
+        assert refused.code() is grpc.StatusCode.UNIMPLEMENTED
+        assert server.post(b"", path="/v1/resolve?key=10.8.0.11", method="GET").status == 404
 
 
 def test_an_upstream_that_we_do_not_trust_gets_nothing(protocol, tmp_path):
