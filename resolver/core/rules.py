@@ -17,6 +17,8 @@ BUILT_IN_OWNERS: tuple[Kind, ...] = (
     ("", "ReplicationController"),
 )
 """The owners that OpenTelemetry's conventions have attributes for."""
+ANY_WORKLOAD: Kind = ("", "")
+"""Stands for the workload, of whatever kind, where selections are listed by kind."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Patterns:
         listed = set(patterns)
         prefixed = {pattern for pattern in listed if pattern.endswith("*")}
         return cls(frozenset(listed - prefixed), tuple(sorted(each[:-1] for each in prefixed)))
+
+    def listed(self) -> tuple[str, ...]:
+        """The patterns as `of` takes them."""
+        return (*sorted(self.names), *[f"{each}*" for each in self.prefixes])
 
     def __bool__(self) -> bool:
         return bool(self.names or self.prefixes)

@@ -1,5 +1,6 @@
 """From a pod to its workload, one owner reference at a time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Final, Protocol
@@ -7,7 +8,7 @@ from typing import Final, Protocol
 from resolver.core.kinds import Access, KindStatus
 from resolver.core.naming import NameSource, find_workload, first_label, infer_owner, name_workload
 from resolver.core.records import POD, Kind, Pod, Reference, Resource, Template
-from resolver.core.rules import Rules
+from resolver.core.rules import Rules, Selection
 
 MAX_DEPTH = 32
 
@@ -82,6 +83,8 @@ class Lineage:
     """The API's name for the workload's kind, such as "deployments", where we know it."""
     services: Final[tuple[Resource, ...]]
     """The Services that select these pods, by name."""
+    recorded: Final[Mapping[Kind, Selection] | None] = None
+    """From the history: the labels and annotations that were stored. Any others are unknown."""
 
 
 class ChainOwners:

@@ -2,7 +2,9 @@
 
 from resolver.core.naming import NameSource
 from resolver.core.records import (
+    POD,
     Container,
+    Kind,
     Placement,
     Pod,
     Port,
@@ -11,7 +13,7 @@ from resolver.core.records import (
     ServicePort,
     Template,
 )
-from resolver.core.rules import Rules
+from resolver.core.rules import ANY_WORKLOAD, Patterns, Rules, Selection
 from resolver.core.time.claims import Claim
 from resolver.core.walk import Lineage, WalkEnd
 from resolver.history import format as stored
@@ -99,14 +101,33 @@ def load_pod(pod: stored.Pod, template: Template) -> Pod:
     )
 
 
+def _kept_pod_labels(rules: Rules) -> Patterns:
+    return rules.expose.labels | rules.telemetry.pod.selection.labels
+
+
+def store_kept(rules: Rules) -> tuple[tuple[Kind, stored.Texts, stored.Texts], ...]:
+    """What these rules have stored, so that later ones can tell an absent label from a lost one."""
+    telemetry = rules.telemetry
+    kept = {kind: telemetry.kept_of(kind) for kind in telemetry.owners}
+    kept[ANY_WORKLOAD] = telemetry.workload.selection
+    kept[POD] = Selection(_kept_pod_labels(rules), rules.kept_pod_annotations)
+    return tuple([(kind, e.labels.listed(), e.annotations.listed()) for kind, e in kept.items()])
+
+
+def load_kept(run: stored.Run) -> dict[Kind, Selection]:
+    return {
+        kind: Selection(Patterns.of(labels), Patterns.of(annotations))
+        for kind, labels, annotations in run.kept
+    }
+
+
 def store_lineage(lineage: Lineage, rules: Rules) -> stored.Lineage:
     """It has no ID yet."""
     template = lineage.template
-    exposed = rules.expose.labels | rules.telemetry.pod.selection.labels
     return stored.Lineage(
         id=0,
         namespace=template.namespace,
-        labels=exposed.select(template.labels),
+        labels=_kept_pod_labels(rules).select(template.labels),
         references=template.references,
         service_account=template.service_account,
         containers=template.containers,
@@ -126,7 +147,7 @@ def store_lineage(lineage: Lineage, rules: Rules) -> stored.Lineage:
     )
 
 
-def load_lineage(lineage: stored.Lineage, cluster: str) -> Lineage:
+def load_lineage(lineage: stored.Lineage, cluster: str, kept: dict[Kind, Selection]) -> Lineage:
     containers = tuple(
         Container(name, image, tuple(map(Port._make, ports)))
         for name, image, ports in lineage.containers
@@ -157,4 +178,5 @@ def load_lineage(lineage: stored.Lineage, cluster: str) -> Lineage:
         canonical_revision=lineage.canonical_revision,
         workload_plural=lineage.workload_plural,
         services=tuple(map(load_resource, lineage.services)),
+        recorded=kept,
     )

@@ -49,6 +49,8 @@ class Run(Stored):
     """The kind and namespace of each watch that had fallen behind, and since when."""
     namespaces: Texts
     unlisted: Texts
+    kept: tuple[tuple[tuple[str, str], Texts, Texts], ...] = ()
+    """For the pod and each kind of owner, the patterns of the labels and annotations stored."""
 
 
 class Resource(Stored):

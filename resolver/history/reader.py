@@ -18,7 +18,7 @@ from resolver.core.time.window import MAX_CLOCK_SKEW, When
 from resolver.core.walk import Lineage
 from resolver.history import format as stored
 from resolver.history.connection import HistoryError, UnusableError
-from resolver.history.conversion import load_lineage
+from resolver.history.conversion import load_kept, load_lineage
 from resolver.history.database import Database
 from resolver.history.format import RECORD_BITS, index_key, seconds_down, seconds_up
 from resolver.history.location import Location
@@ -167,7 +167,7 @@ class HistoryReader:
                 await self._pacer.next_round()
 
     async def _lineages_of(self, holdings: list[stored.Holding], runs: _Runs) -> dict[int, Lineage]:
-        lineages, missing = {}, []
+        lineages, missing, kept = {}, [], {}
         for record in {each.lineage for each in holdings if each.pod}:
             if lineage := self._lineages.get((record, runs.by_id[record >> RECORD_BITS].began)):
                 lineages[record] = lineage
@@ -175,7 +175,10 @@ class HistoryReader:
                 missing.append(record)
         for each in await self._ask(partial(Database.lineages, ids=missing)) if missing else ():
             run = runs.by_id[each.id >> RECORD_BITS]
-            lineages[each.id] = self._lineages[each.id, run.began] = load_lineage(each, run.cluster)
+            if run.id not in kept:
+                kept[run.id] = load_kept(run)
+            lineage = load_lineage(each, run.cluster, kept[run.id])
+            lineages[each.id] = self._lineages[each.id, run.began] = lineage
             if self._pacer.is_due():
                 await self._pacer.next_round()
         return lineages

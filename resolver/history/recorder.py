@@ -22,6 +22,7 @@ from resolver.core.time.claims import Claim
 from resolver.history import format as stored
 from resolver.history.anchors import anchors_of
 from resolver.history.backends import Backends
+from resolver.history.conversion import store_kept
 from resolver.history.database import Batch
 from resolver.history.pending import PendingRecords
 from resolver.history.records import PodRecords
@@ -59,7 +60,8 @@ class Recorder:
         self._since = store.forgotten_until if with_past else now
         # No two of the runs in a database may have one ID, and at most thousands are kept.
         run_id = secrets.randbelow(2**_RUN_BITS - 1) + 1
-        self._run = stored.Run(run_id, store.name, (), now, -inf, (), (), (), ())
+        kept = store_kept(store.rules)
+        self._run = stored.Run(run_id, store.name, (), now, -inf, (), (), (), (), kept)
         self._pending, self._backends = PendingRecords(run_id), Backends(store)
         self._pod_records = PodRecords(store, self._pending)
         self._resource_records = ResourceRecords(store, self._pending, self._backends)

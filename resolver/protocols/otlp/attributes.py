@@ -6,7 +6,7 @@ from typing import NamedTuple
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.rules import Telemetry
 from resolver.core.walk import Lineage
-from resolver.protocols.otlp.copied import Draft, copied, copied_from_owners
+from resolver.protocols.otlp.copied import Draft, copied, copied_from_owners, without_unrecorded
 from resolver.protocols.otlp.matching import OWNER_KEYS, UNDECLARED, Sent
 
 Attributes = dict[str, str | list[str]]
@@ -33,6 +33,7 @@ class Shared(NamedTuple):
     """The attributes that the pod's labels and owners decide, which only its annotations beat."""
     container: Container | None
     """The container that the attributes describe."""
+    lineage: Lineage
 
 
 def shared_attributes(telemetry: Telemetry, lineage: Lineage, named: Container | None) -> Shared:
@@ -60,7 +61,8 @@ def shared_attributes(telemetry: Telemetry, lineage: Lineage, named: Container |
             draft["k8s.container.name"] = container.name
         draft |= _image(container.image, with_version="service.version" in optional)
     copies = copied_from_owners(telemetry, lineage) | copied(telemetry.pod.labels, template.labels)
-    return Shared(known(draft | copies), frozenset(copies), container)
+    draft = without_unrecorded(draft | copies, telemetry, lineage)
+    return Shared(known(draft), frozenset(copies), container, lineage)
 
 
 def own_attributes(telemetry: Telemetry, pod: Pod, shared: Shared, places: Draft) -> Draft:
@@ -78,7 +80,8 @@ def own_attributes(telemetry: Telemetry, pod: Pod, shared: Shared, places: Draft
     draft |= places
     for key in shared.copied_keys:
         draft.pop(key, None)
-    return draft | copied(telemetry.pod.annotations, pod.annotations)
+    draft |= copied(telemetry.pod.annotations, pod.annotations)
+    return without_unrecorded(draft, telemetry, shared.lineage)
 
 
 def known(draft: Draft) -> Attributes:

@@ -1,7 +1,7 @@
 """Turns labels and annotations into attributes, as the rules say."""
 
-from resolver.core.records import Pairs, Resource
-from resolver.core.rules import Copies, Copy, Telemetry
+from resolver.core.records import POD, Pairs, Resource
+from resolver.core.rules import ANY_WORKLOAD, Copies, Copy, Patterns, Selection, Telemetry
 from resolver.core.walk import Lineage
 
 Draft = dict[str, str | list[str] | None]
@@ -9,6 +9,7 @@ Draft = dict[str, str | list[str] | None]
 
 # Whoever can annotate a pod must not be able to pass it off as another.
 _RESERVED = ("k8s.", "container.")
+_NOTHING = Selection(Patterns(), Patterns())
 
 
 def copied(copies: tuple[Copy, ...], pairs: Pairs) -> Draft:
@@ -41,6 +42,35 @@ def copied_from_owners(telemetry: Telemetry, lineage: Lineage) -> Draft:
         if link.kind in telemetry.owners:
             draft |= copied_from(telemetry.owners[link.kind], _if_read(link, lineage))
     return draft
+
+
+def without_unrecorded(draft: Draft, telemetry: Telemetry, lineage: Lineage) -> Draft:
+    """Makes unknown each attribute that could come from a key which earlier rules did not store."""
+    if (recorded := lineage.recorded) is None:
+        return draft
+    sources = {POD: telemetry.pod, ANY_WORKLOAD: telemetry.workload}
+    for link in lineage.chain:
+        if link.kind in telemetry.owners:
+            sources[link.kind] = telemetry.owners[link.kind]
+    unknown: Draft = {}
+    for kind, copies in sources.items():
+        kept = recorded.get(kind, _NOTHING)
+        for each in copies.labels:
+            unknown |= _unrecorded(each, kept.labels, draft)
+        for each in copies.annotations:
+            unknown |= _unrecorded(each, kept.annotations, draft)
+    return draft | unknown
+
+
+def _unrecorded(copy: Copy, kept: Patterns, draft: Draft) -> Draft:
+    """The attributes of the draft that this copy would take from a key that was not kept."""
+    wanted, target, _ = copy
+    unknown: Draft = {}
+    for name in draft:
+        key = wanted[:-1] + name[len(target) - 1 :] if wanted.endswith("*") else wanted
+        if key not in kept and _target_name(wanted, target, key) == name:
+            unknown[name] = None
+    return unknown
 
 
 def _if_read(link: Resource, lineage: Lineage) -> Resource | None:

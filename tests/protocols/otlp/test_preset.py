@@ -162,13 +162,14 @@ def test_other_attributes_hold_the_address_only_on_request(proxy_for):
     assert [proxy.enrich(each).get("k8s.pod.name") for each in resources] == ["p", "p", None, "q"]
 
 
-def test_late_data_gets_what_current_data_got(rules_with, tmp_path):
-    rules = rules_with("{deployment: {labels: [team]}, workload: {annotations: [page]}}")
+def current_and_late(tmp_path, rules_then, rules_now):
+    """What one resource gets while its pod runs, and a day later from the history."""
     api, clock = o.service("kubernetes", "10.96.0.1", namespace="default"), Clock()
-    top, *others = o.deployment("cart", ip=IP, labels={INSTANCE: "blue"})
+    labels = {INSTANCE: "blue", "app.kubernetes.io/version": "7", "otel/service.version": "8"}
+    top, *others = o.deployment("cart", ip=IP, labels=labels)
     top["metadata"] |= {"labels": {"team": "a"}, "annotations": {"page": "b"}}
     request, got = timed("traces", (BY_IP, clock.time + 0.5)), []
-    for objects in ([top, *others], []):
+    for objects, rules in (([top, *others], rules_then), ([], rules_now)):
         store = ScriptedStore([api, SYSTEM, *objects], clock=clock, rules=rules, name="main")
         replica = Recording(tmp_path / "history.db", just_listed(store))
         clock.advance(10)
@@ -177,10 +178,42 @@ def test_late_data_gets_what_current_data_got(rules_with, tmp_path):
         got.append(attributes(replica.run(proxy.export(request))))
         replica.close()
         clock.advance(86_400)
-    current, late = got
+    return got
+
+
+def test_late_data_gets_what_current_data_got(rules_with, tmp_path):
+    rules = rules_with("{deployment: {labels: [team]}, workload: {annotations: [page]}}")
+    current, late = current_and_late(tmp_path, rules, rules)
     assert late == current
     assert (late["service.name"], late["k8s.deployment.label.team"]) == ("blue", "a")
     assert late["k8s.workload.annotation.page"] == "b"
+
+
+@pytest.mark.parametrize(
+    ("added", "lost"),
+    [
+        ("{pod: {labels: [{key: app.kubernetes.io/instance, as: service.name}]}}", "service.name"),
+        ("{pod: {labels: [{key: otel/*, as: '*'}]}}", "service.version"),
+        ("{pod: {annotations: [{key: release, as: service.version}]}}", "service.version"),
+        ("{deployment: {labels: [{key: team, as: service.name}]}}", "service.name"),
+        ("{workload: {annotations: [{key: page, as: service.name}]}}", "service.name"),
+        ("{statefulset: {labels: [{key: team, as: service.name}]}}", None),
+    ],
+)
+def test_no_weaker_source_stands_in_for_a_label_that_was_not_stored(tmp_path, added, lost):
+    path, rules = tmp_path / "rules.yaml", []
+    first = "expose: {labels: []}"
+    for text in ("{}", added):
+        path.write_text(
+            f"{first}\ntelemetry: {{attributes: [service.version]}}\n---\ntelemetry: {text}"
+        )
+        rules.append(load_rules(path))
+    current, late = current_and_late(tmp_path, *rules)
+    assert {"service.name", "service.version", "k8s.workload.name"} <= current.keys()
+    assert lost not in late
+    assert late.items() <= current.items()
+    assert all(key.startswith("service.") for key in current.keys() - late.keys())
+    assert lost or late == current
 
 
 @pytest.mark.parametrize(
