@@ -17,6 +17,7 @@ from resolver.protocols.otlp.attributes import (
     withheld,
 )
 from resolver.protocols.otlp.copied import Draft
+from resolver.protocols.otlp.forwarders import Forwarders
 from resolver.protocols.otlp.holders import SENDER_SKEW
 from resolver.protocols.otlp.late import LATE_AFTER, LateData, is_current
 from resolver.protocols.otlp.matching import Search, Sent, SentKeys, key_of
@@ -57,6 +58,7 @@ class Editor:
         self._pacer = pacer
         self._max_growth = max_growth
         self._kept: KeyCache[_Name, Edit] = KeyCache(MAX_KEPT_BYTES)
+        self._forwarders = Forwarders(backend.resolver, self._kept.drop)
         self._siblings: SiblingCache[_Variants] = SiblingCache(lambda _: {})
         self.late = LateData(backend.history, backend.clock) if backend.history else None
         backend.resolver.subscribe(self._follow)
@@ -143,7 +145,7 @@ class Editor:
         _, peer, resource = name
         self._resolver.require_ready()
         sent = _read(encoding, resource)
-        search = Search(self._resolver, sent, made, self._clock.now(), past)
+        search = Search(self._resolver, sent, made, self._clock.now(), self._forwarders, past)
         match = search.match(peer)
         kept, own, shared, weight = None, b"", b"", _EDIT_OVERHEAD + len(resource)
         places, telemetry = Places(self._resolver, search.keys), self._resolver.rules.telemetry

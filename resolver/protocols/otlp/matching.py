@@ -10,6 +10,7 @@ from resolver.core.records import NAMESPACE, Container, Kind, Pod
 from resolver.core.resolver import Resolver
 from resolver.core.rules import BUILT_IN_OWNERS, Telemetry
 from resolver.core.time.window import When
+from resolver.protocols.otlp.forwarders import Forwarders
 from resolver.protocols.otlp.holders import SENDER_SKEW, holder_during
 from resolver.protocols.otlp.results import Match, contradicted, unknown
 from resolver.protocols.otlp.times import TimeRange
@@ -90,9 +91,11 @@ class Search:
         sent: Sent,
         made: TimeRange,
         now: float,
+        forwarders: Forwarders,
         past: "Recollection | None" = None,
     ) -> None:
         self._resolver = resolver
+        self._forwarders = forwarders
         self._past = past
         self._source = past or resolver
         self._sent = sent
@@ -113,10 +116,14 @@ class Search:
     def match(self, peer: str) -> Match:
         keys = SentKeys.of(self._sent, self._resolver.rules.telemetry)
         if keys.uid:
-            return self._by_uid(keys.uid, keys.container_id)
-        if keys.container_id:
-            return self._by_container(keys, peer)
-        return self._by_name_or_address(keys, peer)
+            match = self._by_uid(keys.uid, keys.container_id)
+        elif keys.container_id:
+            match = self._by_container(keys, peer)
+        else:
+            match = self._by_name_or_address(keys, peer)
+        if match.result in ("uid", "container", "name") and match.answer and not self._past:
+            self._forwarders.note(match.answer, keys.address or peer)
+        return match
 
     def _by_uid(self, uid: str, container_id: str) -> Match:
         answer = self._look_up(uid if is_opaque_id(uid) else None)
@@ -143,6 +150,10 @@ class Search:
         match = self._by_name_or_address(keys, peer)
         self.keys += container_keys
         if match.found and match.answer and match.answer.pod:
+            if not self._sent.get("k8s.pod.name") and match.answer.pod in self._forwarders:
+                # The ID is more likely that of a new pod, whose data this one passes on.
+                self.awaited = for_container
+                return unknown("container", answer)
             self.awaited += for_container
             self._expect_no_more_containers(match.answer.pod, keys.container_id)
             return match

@@ -189,3 +189,47 @@ def test_invented_ids_do_not_pile_edits_on_one_pod(proxy, monkeypatch):
     names = {proxy.enrich({ID: f"{n:064x}", IP: "10.0.0.1"})[NAME] for n in range(20)}
     assert names == {CART_POD}
     assert len(proxy.proxy._editor._kept) == 5
+
+
+@pytest.mark.parametrize(("address", "peer"), [({IP: "10.0.0.2"}, ""), ({}, "10.0.0.2")])
+def test_an_unknown_id_does_not_give_way_to_a_forwarders_address(proxy, address, peer):
+    resource = {ID: STRANGE_ID} | address
+    assert proxy.enrich(resource, peer)[NAME] == "db-0"
+    assert proxy.enrich({ID: CART_ID} | address, peer)[NAME] == CART_POD
+    assert proxy.enrich(resource, peer) == resource
+    for own in ({}, {ID: DB_ID}, {ID: STRANGE_ID, NAME: "db-0"}):
+        assert proxy.enrich(own | address, peer)[UID] == o.uid_of(DB)
+
+
+def test_a_new_pod_behind_a_forwarder_is_waited_for(proxy):
+    waiting = Inline(proxy.resolver, wait=30)
+    request = traces({ID: CART_ID, IP: "10.0.0.2"}, {ID: STRANGE_ID, IP: "10.0.0.2"})
+
+    async def export_before_the_pod_is_known():
+        export = asyncio.create_task(waiting.export(request))
+        while not (waiting.backend.waiters.waiting or export.done()):
+            await asyncio.sleep(0)
+        new = o.pod("new", ip="10.0.0.3", container_ids={"app": STRANGE_ID})
+        proxy.resolver.stores[""].put(o.record(new))
+        return await asyncio.wait_for(export, 10)
+
+    assert attributes(asyncio.run(export_before_the_pod_is_known()), 1)[NAME] == "new"
+
+
+def test_the_next_holder_of_a_pods_address_is_no_forwarder(proxy):
+    store = proxy.resolver.stores[""]
+    store.delete(CART_UID)
+    store.clock.advance(1)
+    store.put(o.record(o.pod("next", ip="10.0.0.1", started=o.LATER)))
+    assert proxy.enrich({ID: CART_ID, IP: "10.0.0.1"})[NAME] == CART_POD
+    assert proxy.enrich({ID: STRANGE_ID, IP: "10.0.0.1"})[NAME] == "next"
+
+
+def test_the_debug_sample_is_short_plain_text_whatever_is_sent(proxy, caplog):
+    caplog.set_level(logging.DEBUG, "resolver")
+    text = "\x1b[2J\x9b\u202e\u2028%s\r\n" * 1000
+    for number in range(50):
+        asyncio.run(proxy.export(traces({UID: f"{number}{text}", "service.name": text})))
+    (message,) = caplog.messages
+    assert message.isascii() and message.isprintable()
+    assert len(message) < 1500
