@@ -91,6 +91,8 @@ otlp:
   headersSecret: ""
   # Match a resource that names no pod by the sender's address. Wrong behind any forwarder.
   peerIsPod: false
+  # Name the client and the server of each span and log record that has their addresses.
+  namePeers: false
   # Add what the kubernetesAttributes preset of the Collector's chart does. `rules` add to it.
   collectorPreset: false
   tls:

@@ -60,19 +60,23 @@ class AnswerCache(KeyCache[str, V]):
     """`cache[key]` is always `derive(resolver.resolve(key))`, at the price of a dict lookup.
 
     `cache.at(key, ...)` is the same for a given time, and derives one value for each interval in
-    which the answer holds. Both raise `NotReadyError` before the first sync.
+    which the answer holds. Both raise `NotReadyError` before the first sync. With `cluster`, only
+    that one is searched.
     """
 
-    def __init__(self, resolver: Resolver, derive: Callable[[Answer], V]) -> None:
+    def __init__(
+        self, resolver: Resolver, derive: Callable[[Answer], V], cluster: str = ""
+    ) -> None:
         super().__init__(MAX_OTHER_SPELLINGS)
         self._resolver = resolver
         self._derive = derive
+        self._cluster = cluster
         self._retention = resolver.retention
         self._intervals: Intervals[V] = Intervals(MAX_INTERVALS)
         resolver.subscribe(self._follow)
 
     def __missing__(self, raw: str) -> V:
-        answer = self._resolver.resolve(raw)
+        answer = self._resolver.resolve(raw, None, self._cluster)
         value = self._derive(answer)
         if self._resolver.has_key(raw):
             self[raw] = value
@@ -91,7 +95,7 @@ class AnswerCache(KeyCache[str, V]):
     def at(self, raw: str, at: float, now: float) -> V:
         if (value := self.get_at(raw, at, now)) is not None:
             return value
-        answer = self._resolver.resolve(raw, When(at, now))
+        answer = self._resolver.resolve(raw, When(at, now), self._cluster)
         value = self._derive(answer)
         if answer.since <= at < answer.until and answer.miss is not Miss.BEFORE_RETENTION:
             interval = (answer.since, answer.until, bool(answer.miss), value)

@@ -82,7 +82,7 @@ def test_every_option_together_is_admitted_under_the_restricted_standard(plane, 
     release.apply(
         autoscaling={"enabled": True},
         metrics={"serviceMonitor": on, "prometheusRule": on, "podInfo": True},
-        otlp={"upstream": "http://collector:4317", "peerIsPod": True},
+        otlp={"upstream": "http://collector:4317", "peerIsPod": True, "namePeers": True},
         kubeconfigSecret="clusters",
         rules={"workloadKinds": ["CloneSet.apps.kruise.io"]},
         networkPolicy={"egress": [{"ports": [{"port": 6443}]}]},

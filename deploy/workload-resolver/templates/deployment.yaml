@@ -113,6 +113,9 @@ spec:
             {{- else if ne $otlpMode "shared" }}
             - --otlp-allow-unauthenticated
             {{- end }}
+            {{- if .Values.otlp.namePeers }}
+            - --otlp-name-peers
+            {{- end }}
             {{- if .Values.otlp.peerIsPod }}
             - --otlp-peer-is-pod
             {{- end }}

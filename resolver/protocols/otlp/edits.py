@@ -22,6 +22,7 @@ from resolver.protocols.otlp.holders import SENDER_SKEW
 from resolver.protocols.otlp.late import LATE_AFTER, LateData, is_current
 from resolver.protocols.otlp.matching import Search, Sent, SentKeys, key_of
 from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.peers.senders import origin_of
 from resolver.protocols.otlp.places import Places
 from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Edit, Request
 from resolver.protocols.otlp.times import TimeRange
@@ -174,10 +175,11 @@ class Editor:
         tally = tally_of(match.answer) if match.answer else 0
         times = search.timed, search.since, search.until
         outcome = match.result, match.reason, match.result == "unknown" or search.container_missed
+        origin = origin_of(self._resolver, sent, match)
         if past:
-            return Edit(kept, own, shared, *times, (), *outcome, tally, weight)
+            return Edit(kept, own, shared, *times, (), *outcome, tally, weight, origin)
         awaited = tuple([(*each.lookup, *each.occasion) for each in search.awaited])
-        edit = Edit(kept, own, shared, *times, awaited, *outcome, tally, weight)
+        edit = Edit(kept, own, shared, *times, awaited, *outcome, tally, weight, origin)
         is_crowded = search.keys and self._kept.count(search.keys[0]) >= MAX_EDITS_PER_KEY
         if weight <= _MAX_EDIT_BYTES and edit.since < edit.until and not is_crowded:
             self._kept.keep(name, edit, tuple(search.keys), weight)

@@ -32,7 +32,13 @@ class LateData:
         now = self._clock.now()
         return not is_current(made, arrival) and any(self.history.is_needed(t, now) for t in made)
 
-    async def attempt(self, work: Callable[[], Awaitable[None]], *, has_current: bool) -> None:
+    async def attempt(
+        self,
+        work: Callable[[], Awaitable[None]],
+        *,
+        has_current: bool,
+        seconds: float = MIXED_TIMEOUT,
+    ) -> None:
         """Runs work that reads the history, and that may be stopped at any of its pauses.
 
         It raises `NotReadyError` only for an export that has no current records.
@@ -41,7 +47,7 @@ class LateData:
             await work()
         elif self._clock.monotonic() >= self._resting_until:
             try:
-                async with asyncio.timeout(MIXED_TIMEOUT):
+                async with asyncio.timeout(seconds):
                     await work()
             except TimeoutError:
                 self._resting_until = self._clock.monotonic() + _REST_AFTER_TIMEOUT

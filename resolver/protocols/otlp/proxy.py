@@ -10,6 +10,7 @@ from resolver.protocols.otlp.edits import Editor
 from resolver.protocols.otlp.json_request import JsonRequest
 from resolver.protocols.otlp.matching import Awaited
 from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.peers.step import PeerStep
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest
 from resolver.protocols.otlp.requests import Request
 from resolver.protocols.otlp.results import RESULTS
@@ -59,6 +60,7 @@ class Proxy:
         wait: float,
         max_growth: int,
         max_in_flight: int,
+        name_peers: bool = False,
     ) -> None:
         resolver, stats = backend.resolver, backend.stats
         self._resolver = resolver
@@ -66,6 +68,8 @@ class Proxy:
         self._upstream = upstream
         self._clock = backend.clock
         self._editor = Editor(backend, self._pacer, max_growth)
+        late = self._editor.late
+        self._peers = PeerStep(backend, late, self._pacer, max_growth) if name_peers else None
         self._waits = WaitBudget(backend, wait)
         self._unmatched = UnmatchedLog(backend)
         self._max_growth = max_growth
@@ -184,4 +188,7 @@ class Proxy:
             tallies[edit.tally] += 1
             if edit.own or edit.shared:
                 changed = True
+        # New attributes on metric points would make new series.
+        if self._peers and signal.name != "metrics":
+            return await self._peers.edited(signal, request, edits, sender.arrival, memory)
         return await request.edited(edits) if changed else raw

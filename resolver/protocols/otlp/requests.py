@@ -50,6 +50,8 @@ class Edit(Struct, frozen=True, gc=False):
     tally: int
     weight: int
     """Roughly the bytes that keeping it costs."""
+    origin: tuple[str, str] | None
+    """The `Origin` by which the ends in its records are named, if they are."""
 
     def all_awaited(self) -> Iterator[Awaited]:
         for key, at, cluster, *occasion in self.awaited:

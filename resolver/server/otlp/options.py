@@ -53,6 +53,7 @@ class OtlpOptions:
     peer_is_pod: bool = option(
         False, "take the connection's address for the pod's; never use it behind a forwarder"
     )
+    name_peers: bool = option(False, "name the clients and servers in spans and log records")
     upstream_timeout: float = option(10, "how long to wait for upstream's answer ({default})")
     wait: float = option(
         2, "how long to wait for a pod that is not known yet; 0 for never ({default})"

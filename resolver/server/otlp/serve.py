@@ -34,6 +34,7 @@ async def serve_otlp(
         wait=otlp.wait,
         max_growth=otlp.max_request_bytes,
         max_in_flight=otlp.max_in_flight_bytes,
+        name_peers=otlp.name_peers,
     )
     decompressor = Decompressor(otlp.max_request_bytes)
     # Waits for pods have been released by then, so only upstream can keep a request open.

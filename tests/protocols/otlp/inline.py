@@ -15,13 +15,26 @@ class Inline:
     """It is its own upstream, whose response is the request that it was sent."""
 
     def __init__(
-        self, resolver, *, as_json=False, takes_json=True, wait=0, max_growth=1 << 24, backend=None
+        self,
+        resolver,
+        *,
+        as_json=False,
+        takes_json=True,
+        wait=0,
+        max_growth=1 << 24,
+        backend=None,
+        name_peers=False,
     ):
         self.resolver, self.as_json, self.takes_json = resolver, as_json, takes_json
         self.backend = backend or backend_of(resolver)
         self.stats = self.backend.stats
         self.proxy = Proxy(
-            self.backend, self, wait=wait, max_growth=max_growth, max_in_flight=1 << 26
+            self.backend,
+            self,
+            wait=wait,
+            max_growth=max_growth,
+            max_in_flight=1 << 26,
+            name_peers=name_peers,
         )
 
     async def send(self, signal, body, is_json, headers):

@@ -172,3 +172,41 @@ def test_every_spelling_of_a_json_value_reaches_protobuf():
     raw = json.dumps({"resourceSpans": [{"resource": {"attributes": listed}}]}).encode()
     sent = REQUESTS["traces"].FromString(PROXIES["json to protobuf"].raw(raw))
     assert list(attributes(sent).values()) == [-5, 1000, 7, b"\xfb\xff", float("-inf"), 2, None]
+
+
+NAMING = [Inline(RESOLVER, as_json=each, name_peers=True) for each in (False, True)]
+ADDRESSES = st.dictionaries(
+    st.sampled_from(["client.address", "source.address", "client.k8s.pod.name", ""]),
+    st.sampled_from(["10.0.0.1", "10.0.0.1", "8.8.8.8", 1, None]),
+    min_size=1,
+)
+
+
+def records(request):
+    """Its spans or log records."""
+    scopes = [s for each in batches(request) for s in getattr(each, each.DESCRIPTOR.fields[1].name)]
+    return [record for each in scopes for record in getattr(each, each.DESCRIPTOR.fields[1].name)]
+
+
+@pytest.mark.usefixtures("any_part_size")
+@pytest.mark.parametrize("signal", ["traces", "logs"])
+@examples(15)
+@given(data=st.data())
+def test_naming_peers_only_appends_to_a_records_attributes(signal, data):
+    request, expected = REQUESTS[signal](**data.draw(messages(REQUESTS[signal].DESCRIPTOR))), []
+    for record in records(request):
+        for field in record.DESCRIPTOR.fields:
+            if field.name.endswith("unix_nano"):
+                record.ClearField(field.name)
+        sent = data.draw(ADDRESSES)
+        for key, value in sent.items():
+            record.attributes.add(key=key, value=any_value(value))
+        free = [end for end in ("client", "source") if f"{end}.k8s.pod.name" not in sent]
+        expected.append([end for end in free if sent.get(f"{end}.address") == "10.0.0.1"])
+    named, in_json = [asyncio.run(each.export(request, signal)) for each in NAMING]
+    assert named == in_json
+    for before, after, ends in zip(records(request), records(named), expected, strict=True):
+        added = [each.key.partition(".")[0] for each in after.attributes[len(before.attributes) :]]
+        assert added == [end for end in ends for _ in range(4)]
+        del after.attributes[len(before.attributes) :]
+    assert named == request

@@ -1,0 +1,1 @@
+"""Names the ends of the connections that spans and log records describe."""
