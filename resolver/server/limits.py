@@ -59,7 +59,7 @@ class Limits:
         """The calls whose only request has not arrived yet, oldest first."""
         self.unread_bytes = 0
         self._next_search = -inf
-        self._closed = closed_connections(stats)
+        self.closed = closed_connections(stats)
         stats.gauge("open_calls", "Open calls and streams.", lambda: len(self.slots))
         stats.gauge("unread_reply_bytes", "Large replies not yet read.", lambda: self.unread_bytes)
 
@@ -97,7 +97,7 @@ class Limits:
         for slot in [slot for slot in self.slots if slot.connection in stalled]:
             slot.close()
         for connection in stalled:
-            self._closed["unread_replies"] += 1
+            self.closed["unread_replies"] += 1
             connection.disconnect()
 
 

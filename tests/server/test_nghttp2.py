@@ -191,6 +191,7 @@ def test_replies_count_as_unread_until_the_socket_has_taken_them(monkeypatch):
         monkeypatch.setattr(listener, "MAX_UNSENT_BYTES", 1000)
         with Peer(server.port) as peer, pytest.raises(ConnectionError):
             fill(peer)
+        assert server.dispatcher.limits.closed["unread_replies"] == 1
 
     serving(scenario)
 

@@ -126,6 +126,13 @@ def test_a_few_large_requests_are_answered(server):
         assert callers.run(60) == {"OK": 4}
 
 
+def test_a_batch_does_not_wait_for_all_the_compressed_requests_of_others(server):
+    with overload.compressed_requests(server.port, 1000) as callers:
+        run_until(callers, lambda _: server.metric("resolver_open_calls") > 800)
+        assert serves_a_batch(server)
+        assert server.metric("resolver_open_calls") > 400
+
+
 def test_a_request_over_the_size_limit_is_counted(server):
     call = server.channel.unary_unary(f"{overload.SERVICE}Resolve")
     assert {call.future(bytes(5 << 20)).code().name for _ in range(3)} == {REFUSED}

@@ -8,6 +8,8 @@ from datetime import timedelta
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from resolver.v1 import resolver_pb2 as pb
+from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed.loopback_tls import LoopbackTls
 from testbed.server import Server, run_cli
 from testbed.tls_caller import REFUSED, ask, ask_on, connect, export, identity
@@ -74,6 +76,16 @@ def server(mount):
 @pytest.fixture
 def expected(demo):
     return demo.workload(KEY)
+
+
+def test_messages_of_many_records_pass_both_ways(server, old):
+    with connect(server, old.client) as channel:
+        stub = ResolverStub(channel)
+        large = stub.Resolve.future(pb.ResolveRequest(key="k" * (3 << 20)), timeout=30)
+        request = pb.BatchResolveRequest(keys=[KEY] * 2000)
+        batches = [stub.BatchResolve.future(request, timeout=30) for _ in range(8)]
+        assert {len(each.result().answers) for each in batches} == {2000}
+        assert large.result().answer.outcome == pb.OUTCOME_INVALID
 
 
 def test_only_a_certificate_from_the_client_authority_gets_in(server, old, new, expected):

@@ -32,7 +32,8 @@ def lookup_service(dispatcher: Dispatcher) -> Service:
 
     paths = {path.encode(): opener(route) for path, route in dispatcher.routes.items()}
     budget = ByteBudget(MAX_ARRIVING_BYTES)
-    return Service(paths, dispatcher.pacer, budget, MAX_MESSAGE_BYTES, _STREAM_WINDOW)
+    closed = dispatcher.limits.closed
+    return Service(paths, dispatcher.pacer, closed, budget, MAX_MESSAGE_BYTES, _STREAM_WINDOW)
 
 
 class _DispatchedCall(Stream):

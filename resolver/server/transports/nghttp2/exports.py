@@ -13,6 +13,7 @@ from resolver.protocols.otlp.byte_budget import Reservation
 from resolver.protocols.otlp.proxy import CALL_BYTES, Headers, Proxy
 from resolver.protocols.otlp.signals import SIGNALS, Signal
 from resolver.runtime.pacing import Pacer
+from resolver.server.limits import closed_connections
 from resolver.server.otlp import grpc_reader
 from resolver.server.otlp.compression import Decompressor
 from resolver.server.otlp.headers import error_trailers, forwarded
@@ -39,7 +40,8 @@ def export_service(
         signal.grpc_path.encode(): partial(_Export, proxy, decompressor, options, idle, signal)
         for signal in SIGNALS
     }
-    return Service(paths, pacer, proxy.budget, options.max_request_bytes, _STREAM_WINDOW, idle)
+    closed, limit = closed_connections(proxy.stats), options.max_request_bytes
+    return Service(paths, pacer, closed, proxy.budget, limit, _STREAM_WINDOW, idle)
 
 
 def _drain(links: list[Link]) -> int:

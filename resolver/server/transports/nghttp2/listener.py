@@ -30,6 +30,7 @@ class Service(NamedTuple):
     paths: Mapping[bytes, OpenStream]
     """Each function may refuse its call by raising `RefusalError`."""
     pacer: Pacer
+    closed_connections: dict[str, int]
     budget: ByteBudget
     """It holds the requests that are arriving, or waiting to be handled."""
     max_request: int
@@ -111,6 +112,7 @@ class Listener:
             return
         self._unsent[link] = size
         while self._unsent_bytes > MAX_UNSENT_BYTES:
+            self.service.closed_connections["unread_replies"] += 1
             self._disconnect(next(iter(self._unsent)))
 
     def _disconnect(self, link: Link) -> None:
