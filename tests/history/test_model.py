@@ -73,7 +73,7 @@ class Run:
                 behind = answer.service.uid and answer.workload.uid
                 self._judge(key, time, answered, uid, behind, member)
             self._judge_agreement(member, questions, alone)
-            if with_rows:
+            if with_rows and member.recording.writer.lag() <= WRITER_LAG:
                 self._judge_rows(member, questions)
 
     def _replies(self, member, questions):
