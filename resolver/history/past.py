@@ -193,7 +193,7 @@ class Past:
         return held._replace(claim=claim._replace(start=start))
 
     def witnesses(self, holder: Resource, since: float, before: float) -> list[int]:
-        """The runs that began before a time, and watched the holder after `since`.
+        """The earlier runs that watched the holder at some time between `since` and `before`.
 
         Of those that had stopped watching by the time that is asked about, only the last counts.
         """
@@ -202,8 +202,7 @@ class Past:
             (end, run.id)
             for run in self._runs.values()
             if run.began < before
-            and run.covered
-            and (end := min(run.covered[-1][1], run.until)) > since
+            and (end := _watched_until(run, before)) > since
             and plural not in run.unlisted
             and (not run.namespaces or holder.namespace in ("", *run.namespaces))
         )
@@ -219,6 +218,11 @@ class Past:
                 each = each._replace(claim=each.claim._replace(state=State.DELETED))
             nearest[each.claim.holder.uid] = each
         return list(nearest.values())
+
+
+def _watched_until(run: stored.Run, before: float) -> float:
+    """The end of the run's last watched stretch that began before that time."""
+    return min(max([end for since, end in run.covered if since < before], default=-inf), run.until)
 
 
 def _with_latest_state(held: Held, others: list[Held]) -> Held:

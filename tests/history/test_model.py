@@ -155,7 +155,7 @@ def _ask(member, questions):
     return pb.BatchResolveResponse.FromString(reply).answers
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 238])
 def test_no_answer_is_wrong_and_none_that_was_written_is_withheld(seed, history):
     run = Run(seed, history)
     run.play()

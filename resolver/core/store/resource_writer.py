@@ -109,15 +109,18 @@ class ResourceWriter:
                     since = _assignment(since, arrival.window)
                 claims[key] = Claim(new, _basis(new, key), since, NEVER)
                 tables.index.add((key,), claims[key])
+        drop_service = None
+        if before and old and old.selector:
+            drop_service = tables.selections.past_services.add(old.namespace, old)
         for key, claim in before.items():
             state = State.LIVE if new else State.DELETED
             ended = claim._replace(end=arrival.window, state=state, released=True, past_only=True)
             tables.index.add((key,), ended)
             tables.ended_keys[key] += 1
             tables.history.add(arrival, partial(self._drop_claim, key, ended))
-        if before and old and old.selector:
+        if drop_service:
             # It is dropped after its claims, as their past needs the pods that it selected.
-            tables.history.add(arrival, tables.selections.past_services.add(old.namespace, old))
+            tables.history.add(arrival, drop_service)
 
     def _drop_claim(self, key: str, claim: Claim) -> None:
         assert isinstance(claim.holder, Resource)
