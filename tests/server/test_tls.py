@@ -4,13 +4,16 @@ import socket
 import ssl
 import time
 from datetime import timedelta
+from types import SimpleNamespace
 
+import grpc
 import pytest
 from cryptography.hazmat.primitives import serialization
 
 from resolver.v1 import resolver_pb2 as pb
 from resolver.v1.resolver_pb2_grpc import ResolverStub
 from testbed.loopback_tls import LoopbackTls
+from testbed.otlp_overload import EXPORT
 from testbed.server import Server, run_cli
 from testbed.tls_caller import REFUSED, ask, ask_on, connect, export, identity
 from testbed.waiting import free_port
@@ -130,6 +133,23 @@ def test_otlp_over_http_is_guarded_and_rotates_alike(mount, old, new, upstream, 
             assert export(address, trust, server_name=name) == REFUSED
             assert export(address, other.client | trust, server_name=name) == REFUSED
             assert export(address, current.client, server_name=name) == 200
+
+
+def test_otlp_over_grpc_follows_its_own_certificates(mount, old, new, upstream, tmp_path):
+    def outcome(files):
+        trust = {"ca.crt": current.client["ca.crt"]}
+        with connect(SimpleNamespace(address=address), files | trust) as channel:
+            return channel.unary_unary(EXPORT).future(b"", timeout=20).code()
+
+    address, own = f"127.0.0.1:{free_port()}", Mount(tmp_path / "own", new.server)
+    otlp = ["--otlp-listen", address, "--otlp-upstream", upstream.url]
+    otlp += [each.replace("--", "--otlp-", 1) for each in own.arguments]
+    with Server("--demo", *mount.arguments, *otlp) as server:
+        for current, other in ((new, old), (old, new)):
+            own.swap(current.server)
+            assert outcome({}) == outcome(other.client) == REFUSED
+            assert outcome(current.client) == grpc.StatusCode.OK
+            assert ask(server, KEY, new.client | {"ca.crt": old.client["ca.crt"]}) == REFUSED
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
