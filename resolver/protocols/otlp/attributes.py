@@ -6,8 +6,9 @@ from typing import NamedTuple
 from resolver.core.records import REPLICA_SET, Container, Pod
 from resolver.core.rules import Telemetry
 from resolver.core.walk import Lineage
+from resolver.protocols.otlp.contradictions import UNDECLARED
 from resolver.protocols.otlp.copied import Draft, copied, copied_from_owners, without_unrecorded
-from resolver.protocols.otlp.matching import OWNER_KEYS, UNDECLARED, Sent
+from resolver.protocols.otlp.sent import OWNER_KEYS, Sent
 
 Attributes = dict[str, str | list[str]]
 

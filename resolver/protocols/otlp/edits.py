@@ -20,11 +20,12 @@ from resolver.protocols.otlp.copied import Draft
 from resolver.protocols.otlp.forwarders import Forwarders
 from resolver.protocols.otlp.holders import SENDER_SKEW
 from resolver.protocols.otlp.late import LATE_AFTER, LateData, is_current
-from resolver.protocols.otlp.matching import Search, Sent, SentKeys, key_of
+from resolver.protocols.otlp.matching import Search
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.peers.senders import origin_of
-from resolver.protocols.otlp.places import Places
+from resolver.protocols.otlp.places import Places, key_of
 from resolver.protocols.otlp.requests import MAX_RESOURCE_BYTES, UNREAD, Edit, Request
+from resolver.protocols.otlp.sent import Sent, SentKeys
 from resolver.protocols.otlp.times import TimeRange
 from resolver.protocols.stats import tally_of
 from resolver.runtime.caches import SiblingCache

@@ -17,9 +17,9 @@ from resolver.protocols.otlp.json_usual import (
     edited_attributes,
     usual_batches,
 )
-from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.requests import MAX_ATTRIBUTES, UNREAD, Edit, admit_resources, gather
+from resolver.protocols.otlp.sent import OPAQUE, Sent
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
 from resolver.protocols.otlp.times import TimeRange

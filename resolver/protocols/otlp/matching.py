@@ -1,81 +1,27 @@
 """Which pod a resource is about, if its attributes leave no doubt."""
 
-from collections.abc import Mapping
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from resolver.core.answer import Answer, Miss, Outcome
-from resolver.core.keys import Form, form_of, is_opaque_id, parse_address
-from resolver.core.records import NAMESPACE, Container, Kind, Pod
+from resolver.core.keys import is_opaque_id, parse_address
+from resolver.core.records import Container, Pod
 from resolver.core.resolver import Resolver
-from resolver.core.rules import BUILT_IN_OWNERS, Telemetry
 from resolver.core.time.window import When
+from resolver.protocols.otlp.awaited import Awaited, awaited_holder, is_awaited
+from resolver.protocols.otlp.contradictions import checked
 from resolver.protocols.otlp.forwarders import Forwarders
-from resolver.protocols.otlp.holders import SENDER_SKEW, holder_during
+from resolver.protocols.otlp.holders import holder_during
 from resolver.protocols.otlp.results import Match, contradicted, unknown
+from resolver.protocols.otlp.sent import OPAQUE, Sent, SentKeys
 from resolver.protocols.otlp.times import TimeRange
-from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner, may_improve
+from resolver.runtime.waiting import MAX_WAIT, Lookup, lacks_owner
 
 if TYPE_CHECKING:
     from resolver.history.recollection import Recollection
 
-Sent = Mapping[str, str]
-"""A resource's attributes as they came."""
-
-OPAQUE = "\0"
-"""Stands for a value that is not one string. It is not empty, and names nothing."""
-
-OWNER_KEYS = {
-    kind: (f"k8s.{kind[1].lower()}.name", f"k8s.{kind[1].lower()}.uid") for kind in BUILT_IN_OWNERS
-}
-"""The attributes for the name and UID of each built-in owner."""
-
-SYSTEM_NAMESPACE = "kube-system"
-"""The conventions take its UID for the cluster's."""
-
-UNDECLARED = Container("", "")
-"""The sender names a container that the pod does not have, or two different ones."""
 _INVALID = Answer(Outcome.INVALID)
 _UNKNOWN = Answer(Outcome.UNKNOWN)
-
-
-class Occasion(NamedTuple):
-    """The circumstances in which a key is waited for. A key gets one wait for each occasion."""
-
-    last_holder: str = ""
-    may_be_its_own: bool = False
-    """The records may be the last holder's."""
-    doublings: int = 0
-    """How often the time since that holder ended has doubled."""
-    starting: float = inf
-    """When the oldest pod on its node that has yet to report an address was created."""
-
-
-class Awaited(NamedTuple):
-    """A lookup whose answer may soon be better."""
-
-    lookup: Lookup
-    occasion: Occasion = Occasion()
-
-
-class SentKeys(NamedTuple):
-    """Every key of a resource that a search may look up. Those that it lacks are empty."""
-
-    uid: str
-    container_id: str
-    name: str
-    address: str
-
-    @classmethod
-    def of(cls, sent: Sent, telemetry: Telemetry) -> "SentKeys":
-        others = (parse_address(sent.get(key, "").strip()) for key in telemetry.address_attributes)
-        name, namespace = sent.get("k8s.pod.name"), sent.get("k8s.namespace.name")
-        return cls(
-            sent.get("k8s.pod.uid", ""),
-            sent.get("container.id", ""),
-            f"{namespace}/{name}" if name and namespace else "",
-            sent.get("k8s.pod.ip") or next(filter(None, others), ""),
-        )
 
 
 class Search:
@@ -188,26 +134,13 @@ class Search:
         if lacks_owner(answer) and not left:
             self.awaited = [Awaited(Lookup(key, max(answer.since, self._made[0]), self._cluster))]
         elif (answer.miss or holder.outside or left) and self._made[1] > self._now - MAX_WAIT:
-            self._await_holder(key, present, answer)
+            lookup = Lookup(key, self._made[1], self._cluster)
+            self.awaited = awaited_holder(self._resolver, lookup, present, answer, self._now)
         if answer.key_stale:
             return unknown(result, _UNKNOWN._replace(miss=Miss.CLUSTER_UNREACHABLE))
         if left:
             return unknown(result, _UNKNOWN)
         return self._checked(result, answer)
-
-    def _await_holder(self, key: str, present: Answer, answer: Answer) -> None:
-        occasion = Occasion()
-        if pod := present.pod:
-            # A pod that was deleted by force can go on sending for a while. That must not use
-            # up the wait of the next holder, and nothing that a sender writes may earn it more.
-            doublings = int(max(self._now - present.stopped, 0) / SENDER_SKEW).bit_length()
-            starting = self._resolver.stores[present.cluster].first_starting_pod(pod.placement.node)
-            occasion = Occasion(pod.uid, answer.pod is not None, doublings, starting)
-        if may_improve(present):
-            self.awaited = [Awaited(Lookup(key, None, self._cluster), occasion)]
-        elif answer.miss is Miss.NOT_OBSERVED and not present.key_stale:
-            # A watch that has just broken is as a rule back within moments.
-            self.awaited = [Awaited(Lookup(key, self._made[1], self._cluster), occasion)]
 
     def _is_never_reused(self, key: str, answer: Answer) -> bool:
         pod = answer.pod
@@ -245,56 +178,4 @@ class Search:
         return answer
 
     def _checked(self, result: str, answer: Answer, container: Container | None = None) -> Match:
-        by_id = result in ("uid", "container")
-        if (pod := answer.pod) is None or (answer.unsearched and not by_id):
-            return unknown(result, answer)
-        # `k8s.pod.ip` has no say, as forwarders fill it in with whatever address they saw.
-        facts = {"k8s.namespace.name": pod.template.namespace, "k8s.pod.name": pod.name}
-        if not by_id and pod.placement.node:
-            facts["k8s.node.name"] = pod.placement.node
-        if result in ("address", "peer"):
-            facts |= self._facts_beyond_address(answer)
-        if attribute := self._disagreement(facts):
-            return contradicted(attribute, answer)
-        name = self._sent.get("k8s.container.name")
-        if name and container and container.name != name:
-            container = UNDECLARED
-        elif name and container is None:
-            declared = (each for each in pod.template.containers if each.name == name)
-            container = next(declared, UNDECLARED)
-        return Match(result, answer, container)
-
-    def _disagreement(self, facts: Mapping[str, str]) -> str:
-        """The first attribute that the sender gives another value for, if any."""
-        return next(
-            (key for key, fact in facts.items() if (self._sent.get(key) or fact) != fact), ""
-        )
-
-    def _facts_beyond_address(self, answer: Answer) -> dict[str, str]:
-        """Addresses repeat between clusters and over time, so any disagreement counts."""
-        chain = answer.lineage.chain if answer.lineage else ()
-        facts = {OWNER_KEYS[link.kind][0]: link.name for link in chain if link.kind in OWNER_KEYS}
-        if answer.lineage and answer.lineage.unread is None:
-            facts = {keys[0]: "" for keys in OWNER_KEYS.values()} | facts
-        if self._resolver.declared_name:
-            facts["k8s.cluster.name"] = self._resolver.declared_name
-        if self._sent.get("k8s.cluster.uid"):
-            self.keys.append(key_of(NAMESPACE, SYSTEM_NAMESPACE))
-            if system := self._resolver.stores[answer.cluster].named(NAMESPACE, SYSTEM_NAMESPACE):
-                facts["k8s.cluster.uid"] = system.uid
-        return facts
-
-
-def key_of(kind: Kind, name: str) -> str:
-    """Stands for a Node or Namespace among the keys that an edit depends on."""
-    return f"{kind[1]} {name}"
-
-
-def is_awaited(lookup: Lookup, answer: Answer) -> bool:
-    """An ended pod may pass its name and address on, but not its IDs, its past or a random name."""
-    if (pod := answer.pod) is None:
-        return may_improve(answer)
-    settled = lookup.at is not None or form_of(lookup.key) is Form.UNIQUE_ID
-    if settled or (lookup.key == pod.key and pod.has_random_name):
-        return lacks_owner(answer)
-    return may_improve(answer)
+        return checked(self._resolver, self._sent, Match(result, answer, container), self.keys)

@@ -4,7 +4,10 @@ from resolver.core.records import NAMESPACE, NODE, Kind, Pod, Resource
 from resolver.core.resolver import Resolver
 from resolver.core.store.reader import Store
 from resolver.protocols.otlp.copied import Draft, copied_from
-from resolver.protocols.otlp.matching import OPAQUE, SYSTEM_NAMESPACE, Sent, key_of
+from resolver.protocols.otlp.sent import OPAQUE, Sent
+
+_SYSTEM_NAMESPACE = "kube-system"
+"""The conventions take its UID for the cluster's."""
 
 
 class Places:
@@ -21,7 +24,7 @@ class Places:
         if "k8s.cluster.name" in optional:
             draft["k8s.cluster.name"] = self._name_of(store) or None
         if "k8s.cluster.uid" in optional:
-            draft["k8s.cluster.uid"] = self._uid_of(store) or None
+            draft["k8s.cluster.uid"] = cluster_uid(store, self._keys) or None
         draft |= self._of_node(store, pod.placement.node)
         return draft | self._of_namespace(store, pod.template.namespace)
 
@@ -51,17 +54,13 @@ class Places:
             return None
         facts = {"k8s.cluster.name": self._name_of(store)}
         if sent.get("k8s.cluster.uid"):
-            facts["k8s.cluster.uid"] = self._uid_of(store)
+            facts["k8s.cluster.uid"] = cluster_uid(store, self._keys)
         disagrees = any(fact and (sent.get(key) or fact) != fact for key, fact in facts.items())
         return None if disagrees else store
 
     def _name_of(self, store: Store) -> str:
         """A lone cluster has only the name that the operator gave it, and not its context's."""
         return store.name if len(self._resolver.stores) > 1 else self._resolver.declared_name
-
-    def _uid_of(self, store: Store) -> str:
-        system = self._read(store, NAMESPACE, SYSTEM_NAMESPACE)
-        return system.uid if system else ""
 
     def _of_node(self, store: Store, name: str) -> Draft:
         wants_uid = "k8s.node.uid" in self._telemetry.attributes
@@ -78,3 +77,15 @@ class Places:
     def _read(self, store: Store, kind: Kind, name: str) -> Resource | None:
         self._keys.append(key_of(kind, name))
         return store.named(kind, name)
+
+
+def cluster_uid(store: Store, keys: list[str]) -> str:
+    """It is empty where Namespaces are not read. What it depends on is added to `keys`."""
+    keys.append(key_of(NAMESPACE, _SYSTEM_NAMESPACE))
+    system = store.named(NAMESPACE, _SYSTEM_NAMESPACE)
+    return system.uid if system else ""
+
+
+def key_of(kind: Kind, name: str) -> str:
+    """Stands for a Node or Namespace among the keys that an edit depends on."""
+    return f"{kind[1]} {name}"

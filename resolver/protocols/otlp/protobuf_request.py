@@ -8,7 +8,6 @@ from google.protobuf.message import DecodeError
 from resolver.protocols.otlp import protobuf_parts
 from resolver.protocols.otlp.attributes import Attributes
 from resolver.protocols.otlp.byte_budget import Reservation
-from resolver.protocols.otlp.matching import OPAQUE, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.protobuf_parts import LargeField, split
 from resolver.protocols.otlp.protobuf_times import read_large_range, read_range, read_wide_range
@@ -19,6 +18,7 @@ from resolver.protocols.otlp.requests import (
     admit_resources,
     gather,
 )
+from resolver.protocols.otlp.sent import OPAQUE, Sent
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import malformed
 from resolver.protocols.otlp.times import TimeRange, covering

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 from resolver.core.errors import NotReadyError
 from resolver.protocols.backend import Backend
+from resolver.protocols.otlp.awaited import Awaited
 from resolver.protocols.otlp.byte_budget import ByteBudget, Reservation
 from resolver.protocols.otlp.edits import Editor
 from resolver.protocols.otlp.json_request import JsonRequest
-from resolver.protocols.otlp.matching import Awaited
 from resolver.protocols.otlp.pacing import ExportPacer
 from resolver.protocols.otlp.peers.step import PeerStep
 from resolver.protocols.otlp.protobuf_request import ProtobufRequest

@@ -6,9 +6,10 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from resolver.protocols.otlp.attributes import Attributes
+from resolver.protocols.otlp.awaited import Awaited, Occasion
 from resolver.protocols.otlp.byte_budget import Reservation
-from resolver.protocols.otlp.matching import OPAQUE, Awaited, Occasion, Sent
 from resolver.protocols.otlp.pacing import ExportPacer
+from resolver.protocols.otlp.sent import OPAQUE, Sent
 from resolver.protocols.otlp.signals import Signal
 from resolver.protocols.otlp.status import too_large
 from resolver.protocols.otlp.times import TimeRange

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from cachetools import TTLCache
 
 from resolver.protocols.backend import Backend
-from resolver.protocols.otlp.matching import Awaited, Occasion, is_awaited
+from resolver.protocols.otlp.awaited import Awaited, Occasion, is_awaited
 
 MAX_REMEMBERED = 20_000
 REMEMBER_FOR = 600.0

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from resolver.protocols.otlp import wait_budget
-from resolver.protocols.otlp.matching import Awaited
+from resolver.protocols.otlp.awaited import Awaited
 from resolver.protocols.otlp.wait_budget import WaitBudget
 from resolver.runtime.waiting import Lookup
 from testbed import objects as o

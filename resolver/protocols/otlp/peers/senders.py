@@ -2,8 +2,8 @@
 
 from resolver.core.answer import Outcome
 from resolver.core.resolver import Resolver
-from resolver.protocols.otlp.matching import Sent
 from resolver.protocols.otlp.results import Match
+from resolver.protocols.otlp.sent import Sent
 
 Origin = tuple[str, str]
 """A sender's cluster, or "" for all, and the namespace of its short DNS names, or "" for none."""
