@@ -1,5 +1,6 @@
 """Spans a second through the OTLP proxy, where each has a client to name."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,9 +24,7 @@ _PREFIX_BYTES = 5
 
 def peers(session: Session) -> Iterator[Figure]:
     port, pods = free_port(), [key for key in session.keys if key.pod]
-    plain = _EXPORT.work(pods[:1])
-    bodies = [_with_clients(plain.bodies[0], each) for each in groups(pods, _EXPORT.spans)]
-    work, by_address = replace(plain, bodies=bodies), {key.text: key for key in pods}
+    by_address = {key.text: key for key in pods}
     with Worker(sink.serve) as upstream:
         options = (
             f"--otlp-listen=127.0.0.1:{port}",
@@ -33,6 +32,11 @@ def peers(session: Session) -> Iterator[Figure]:
             "--otlp-name-peers",
         )
         with session.resolver(*options) as server:
+            # The spans begin up to a second ago, and must lie in time that the server has watched.
+            time.sleep(2)
+            plain = _EXPORT.work(pods[:1])
+            bodies = [_with_clients(plain.bodies[0], each) for each in groups(pods, _EXPORT.spans)]
+            work = replace(plain, bodies=bodies)
             once(port, work)
             trial = partial(costed, server, port, work, session.seconds)
             load = middle(session.take_turns({"ours": trial})["ours"])
