@@ -23,8 +23,10 @@ def checked(resolver: Resolver, sent: Sent, match: Match, keys: list[str]) -> Ma
     if not by_id and pod.placement.node:
         facts["k8s.node.name"] = pod.placement.node
     if result in ("address", "peer"):
-        # Addresses repeat between clusters and over time, so any disagreement counts.
+        # Addresses pass between workloads, so any disagreement counts.
         facts |= _owner_names(answer)
+    if not (by_id or (result == "name" and pod.has_random_name)):
+        # Addresses, and names such as a StatefulSet's, repeat between clusters.
         if resolver.declared_name:
             facts["k8s.cluster.name"] = resolver.declared_name
         store = resolver.stores[answer.cluster]

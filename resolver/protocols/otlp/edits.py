@@ -54,11 +54,14 @@ class Editor:
     is unknown to memory while there is a history.
     """
 
-    def __init__(self, backend: Backend, pacer: ExportPacer, max_growth: int) -> None:
+    def __init__(
+        self, backend: Backend, pacer: ExportPacer, max_growth: int, *, name_peers: bool
+    ) -> None:
         self._resolver = backend.resolver
         self._clock = backend.clock
         self._pacer = pacer
         self._max_growth = max_growth
+        self._name_peers = name_peers
         self._kept: KeyCache[_Name, Edit] = KeyCache(MAX_KEPT_BYTES)
         self._forwarders = Forwarders(backend.resolver, self._kept.drop)
         self._siblings: SiblingCache[_Variants] = SiblingCache(lambda _: {})
@@ -176,7 +179,7 @@ class Editor:
         tally = tally_of(match.answer) if match.answer else 0
         times = search.timed, search.since, search.until
         outcome = match.result, match.reason, match.result == "unknown" or search.container_missed
-        origin = origin_of(self._resolver, sent, match)
+        origin = origin_of(self._resolver, sent, match, search.keys) if self._name_peers else None
         if past:
             return Edit(kept, own, shared, *times, (), *outcome, tally, weight, origin)
         awaited = tuple([(*each.lookup, *each.occasion) for each in search.awaited])

@@ -22,7 +22,7 @@ class Places:
         store, optional = self._resolver.stores[cluster], self._telemetry.attributes
         draft: Draft = {}
         if "k8s.cluster.name" in optional:
-            draft["k8s.cluster.name"] = self._name_of(store) or None
+            draft["k8s.cluster.name"] = _name_of(self._resolver, store) or None
         if "k8s.cluster.uid" in optional:
             draft["k8s.cluster.uid"] = cluster_uid(store, self._keys) or None
         draft |= self._of_node(store, pod.placement.node)
@@ -48,19 +48,11 @@ class Places:
 
     def _store_for(self, sent: Sent) -> Store | None:
         """Names of nodes and namespaces repeat between clusters, so the cluster must be certain."""
-        stores, name = self._resolver.stores, sent.get("k8s.cluster.name")
-        store = next(iter(stores.values())) if len(stores) == 1 else stores.get(name or "")
-        if store is None:
+        stores = self._resolver.stores
+        if len(stores) > 1 and not sent.get("k8s.cluster.name"):
             return None
-        facts = {"k8s.cluster.name": self._name_of(store)}
-        if sent.get("k8s.cluster.uid"):
-            facts["k8s.cluster.uid"] = cluster_uid(store, self._keys)
-        disagrees = any(fact and (sent.get(key) or fact) != fact for key, fact in facts.items())
-        return None if disagrees else store
-
-    def _name_of(self, store: Store) -> str:
-        """A lone cluster has only the name that the operator gave it, and not its context's."""
-        return store.name if len(self._resolver.stores) > 1 else self._resolver.declared_name
+        clusters = possible_clusters(self._resolver, sent, self._keys)
+        return stores[clusters[0]] if clusters else None
 
     def _of_node(self, store: Store, name: str) -> Draft:
         wants_uid = "k8s.node.uid" in self._telemetry.attributes
@@ -77,6 +69,25 @@ class Places:
     def _read(self, store: Store, kind: Kind, name: str) -> Resource | None:
         self._keys.append(key_of(kind, name))
         return store.named(kind, name)
+
+
+def possible_clusters(resolver: Resolver, sent: Sent, keys: list[str]) -> list[str]:
+    """The clusters that the sender's `k8s.cluster.name` and `k8s.cluster.uid` do not rule out."""
+    name, uid = sent.get("k8s.cluster.name"), sent.get("k8s.cluster.uid")
+    stores = [
+        e for e in resolver.stores.values() if not name or _name_of(resolver, e) in ("", name)
+    ]
+    if not uid:
+        return [each.name for each in stores]
+    uids = {each.name: cluster_uid(each, keys) for each in stores}
+    # A cluster whose UID we cannot read is possible only if no other has the sender's.
+    wanted = uid if uid in uids.values() else ""
+    return [cluster for cluster in uids if uids[cluster] == wanted]
+
+
+def _name_of(resolver: Resolver, store: Store) -> str:
+    """A lone cluster has only the name that the operator gave it, and not its context's."""
+    return store.name if len(resolver.stores) > 1 else resolver.declared_name
 
 
 def cluster_uid(store: Store, keys: list[str]) -> str:

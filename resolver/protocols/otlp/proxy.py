@@ -67,7 +67,7 @@ class Proxy:
         self._pacer = ExportPacer(backend.pacer)
         self._upstream = upstream
         self._clock = backend.clock
-        self._editor = Editor(backend, self._pacer, max_growth)
+        self._editor = Editor(backend, self._pacer, max_growth, name_peers=name_peers)
         late = self._editor.late
         self._peers = PeerStep(backend, late, self._pacer, max_growth) if name_peers else None
         self._waits = WaitBudget(backend, wait)

@@ -133,6 +133,16 @@ def test_an_address_in_another_cluster_is_not_ours(proxy):
     assert found == [True, False]
 
 
+def test_a_reusable_name_in_another_cluster_is_not_ours(proxy):
+    system = o.obj("Namespace", "kube-system", namespace="")
+    proxy.resolver.declared_name = "prod"
+    proxy.resolver.stores[""].put(o.record(system))
+    for key, ours in (("k8s.cluster.name", "prod"), ("k8s.cluster.uid", o.uid_of(system))):
+        assert UID in proxy.enrich({NAME: "db-0", SPACE: "shop", key: ours})
+        assert UID not in proxy.enrich({NAME: "db-0", SPACE: "shop", key: "dev"})
+        assert UID in proxy.enrich({NAME: CART_POD, SPACE: "shop", key: "dev"})
+
+
 def test_a_container_that_the_pod_does_not_have_gets_no_image(proxy):
     assert "container.image.name" not in proxy.enrich(
         {UID: CART_UID, "k8s.container.name": "other"}

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from resolver.protocols.otlp.status import ExportError
+from resolver.sources.files.rules_file import load_rules
 from testbed import objects as o
 from testbed.clock import Clock
 from testbed.stores import ScriptedStore, resolver_over
@@ -90,7 +91,9 @@ def test_short_names_need_the_senders_namespace(proxy):
     for name in ("basket", "Basket.shop:80", "basket.shop.svc.cluster.local"):
         assert added(proxy, {"server.address": name}) == under("server", SERVICE)
         assert bool(added(proxy, {"server.address": name}, sender={})) == ("svc" in name)
-    assert not added(proxy, {"server.address": "basket"}, sender={"k8s.namespace.name": "other"})
+    for namespace in ("other", "shop/x", "shop:80", "shöp"):
+        sender = {"k8s.namespace.name": namespace}
+        assert not added(proxy, {"server.address": "basket"}, sender=sender)
 
 
 def test_what_may_mean_something_else_gets_nothing(proxy, store):
@@ -154,3 +157,55 @@ def test_the_option_reaches_a_real_server():
         server.call(request_with({"server.address": CHECKOUT["k8s.pod.ip"]}, {}, CLIENT))
         last = records(sink.take().request)[0].attributes[-1]
     assert (last.key, last.value.string_value) == ("peer.service", "checkout")
+
+
+def test_a_short_name_counts_only_where_the_sender_looked_it_up(proxy):
+    # A server has its address from the caller's Host header, and a client's is a host's own name.
+    assert added(proxy, {"server.address": "basket"}, kind=SERVER) == {}
+    assert added(proxy, {"net.host.name": "basket"}, kind=SERVER) == {}
+    for key in ("client.address", "source.address"):
+        assert added(proxy, {key: "basket"}) == {}
+    assert added(proxy, {"server.address": "basket.shop.svc"}, kind=SERVER)
+    assert added(proxy, {"destination.address": "basket"}) == under("destination", SERVICE)
+
+
+@pytest.mark.parametrize("key", ["pod.name", "pod.uid", "deployment.name", "cluster.name"])
+def test_an_end_that_the_sender_has_begun_to_name_is_left_to_it(proxy, key):
+    sent = {"server.address": CART, f"server.k8s.{key}": "theirs", "client.address": CART}
+    assert added(proxy, sent, kind=CLIENT) == under("client", POD)
+
+
+def test_a_sender_with_another_clusters_uid_gets_no_names(proxy, store):
+    system = o.obj("Namespace", "kube-system", namespace="")
+    sent, foreign = {"server.address": CART}, {"k8s.cluster.uid": OLD}
+    assert added(proxy, sent, sender=foreign)
+    store.put(o.record(system))
+    assert added(proxy, sent, sender=foreign) == {}
+    assert added(proxy, sent, sender={"k8s.cluster.uid": o.uid_of(system)})
+
+
+def test_among_several_clusters_a_sender_in_none_of_them_gets_no_names(store):
+    system = o.obj("Namespace", "kube-system", namespace="")
+    other = ScriptedStore([system], clock=store.clock, name="b")
+    proxy, sent = Inline(resolver_over(store, other), name_peers=True), {"server.address": CART}
+    assert added(proxy, sent, sender={})
+    assert added(proxy, sent, sender={"k8s.cluster.name": "c"}) == {}
+    assert added(proxy, sent, sender={"k8s.cluster.uid": o.uid_of(system)}) == {}
+
+
+def test_a_sender_whose_other_address_is_not_ours_gets_no_names(tmp_path):
+    (path := tmp_path / "rules.yaml").write_text("telemetry: {addressAttributes: [ip]}")
+    store = ScriptedStore(OBJECTS, load_rules(path), Clock())
+    store.clock.advance(60)
+    proxy, sent = Inline(resolver_over(store), name_peers=True), {"server.address": CART}
+    assert added(proxy, sent, sender={"ip": "10.0.0.9"})
+    assert added(proxy, sent, sender={"ip": "10.7.7.7"}) == {}
+
+
+def test_an_outside_host_that_begins_like_an_address_gets_nothing_from_the_history(history):
+    scene = Yesterday(history, name_peers=True)
+    options = {"sender": {"k8s.namespace.name": "shop"}, "times": [scene.during[OLD]]}
+    hosts = (IP, "10-0-0-1.example.com", "10-0-0-1.example")
+    got = [added(scene.proxy, {"server.address": e}, scene.replica.run, **options) for e in hosts]
+    scene.replica.close()
+    assert [bool(each) for each in got] == [True, False, False]

@@ -48,7 +48,16 @@ def _short_name(text: str, namespace: str) -> Meanings:
         return _NOTHING
     near, far = f"{name}.{namespace}.svc", f"{name}.svc"
     by_dots = ((near,), (near, far), (far,))
-    return by_dots[name.count(".")], port_of(match[2] or 0)
+    # A lookup would read `10-0-0-1.example.com.svc` as an address, but DNS needs such a Service.
+    keys = [key for key in by_dots[name.count(".")] if not _reads_as_address(key)]
+    return tuple(keys), port_of(match[2] or 0)
+
+
+def _reads_as_address(key: str) -> bool:
+    try:
+        return parse_key(key, lambda _: False, ()).form is Form.ADDRESS
+    except InvalidKeyError:
+        return False
 
 
 def _is_local(text: str) -> bool:

@@ -18,7 +18,6 @@ SERVICE, NODE = "k8s.service.name", "k8s.node.name"
 PEER_SERVICE = "peer.service"
 """The conventions have renamed it twice, but this is the spelling that service graphs read."""
 
-_ADDED = (WORKLOAD_NAME, WORKLOAD_KIND, NAMESPACE, POD, SERVICE, NODE)
 _PEER_SERVICE_SPELLINGS = (PEER_SERVICE, "service.peer.name", "server.service.name")
 _ANY_KIND = None
 
@@ -53,6 +52,8 @@ class Role(NamedTuple):
     prefix: str
     is_destination: bool
     gives_peer_service: bool
+    takes_short_names: bool
+    """The sender itself looks the name up. A server has its own from the caller's Host header."""
 
 
 class End(NamedTuple):
@@ -75,16 +76,19 @@ def ends_of(kind: int, keys: Sequence[str]) -> tuple[End, ...]:
     for each in _SPELLINGS:
         if each.address in present and (each.kinds is _ANY_KIND or kind in each.kinds):
             found.setdefault(each.prefix, each)
+    begun = {key.partition(".k8s.")[0] for key in present if ".k8s." in key}
     lacks_peer_service = kind == CLIENT and present.isdisjoint(_PEER_SERVICE_SPELLINGS)
     for position, (prefix, address, port, _) in enumerate(found.values()):
         # Receivers differ on which of a repeated key's values counts.
-        if keys.count(address) > 1 or any(f"{prefix}.{key}" in present for key in _ADDED):
+        if keys.count(address) > 1 or prefix in begun:
             continue
         is_destination = prefix in ("server", "destination") or (
             prefix == "network.peer" and kind in (CLIENT, PRODUCER)
         )
         # Beside a server's address, the network peer may be only a proxy on the way there.
-        role = Role(prefix, is_destination, lacks_peer_service and is_destination and not position)
+        gives_peer_service = lacks_peer_service and is_destination and not position
+        takes_short_names = kind != SERVER and prefix not in ("client", "source")
+        role = Role(prefix, is_destination, gives_peer_service, takes_short_names)
         has_port = is_destination and keys.count(port) == 1
         ends.append(End(role, keys.index(address), keys.index(port) if has_port else None))
     return tuple(ends)

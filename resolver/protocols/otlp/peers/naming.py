@@ -102,6 +102,7 @@ class Naming:
         first = first or last or self._arrival
         if last > now + MAX_CLOCK_SKEW:
             return b""
+        namespace = namespace if role.takes_short_names else ""
         keys, written_port = meanings(address, namespace, self._domains)
         for key in keys:
             # Outside addresses stop here, so they cost little and never enter the cache.
