@@ -46,8 +46,9 @@ LIST_FAULTS = {
 
 
 def force_relist(proxy):
-    proxy.inject(POD_WATCHES, times=1, reply=Reply.watch_error(410, "Expired"))
-    eventually(lambda: proxy.cut(POD_WATCHES))
+    expired = proxy.inject(POD_WATCHES, times=1, reply=Reply.watch_error(410, "Expired"))
+    # A watch that had not begun yet gets the reply by itself, and leaves nothing to cut.
+    eventually(lambda: expired.hits or proxy.cut(POD_WATCHES))
 
 
 @pytest.mark.parametrize("fault", WATCH_FAULTS)
