@@ -35,6 +35,8 @@ _OVERHEAD_PER_SECOND = 32
 _HUGE_REQUEST = 2 << 20
 _HUGE_REQUEST_INTERVAL = 0.04
 _INTERVAL = 0.02
+_ALERT_INTERVAL = 0.005
+"""For while calls that may be large are beginning, as those can bring a megabyte a millisecond."""
 _GROWTH_KIB = 4096
 _MAX_SHARE_OF_TIME = 0.05
 _PRUNE_INTERVAL = 10.0
@@ -86,6 +88,7 @@ class Connections(dict[str, GrpcioConnection]):
         self._large_requests = JobGroup(pacer)
         self._queued_bytes = 0
         self._full_until = 0.0
+        self._alert_until = 0.0
         self.call_began = asyncio.Event()
         """The transport sets this for each call, so that an idle server need not check."""
 
@@ -98,6 +101,7 @@ class Connections(dict[str, GrpcioConnection]):
 
         grpcio hands calls over in order, so other callers would wait for all that reading.
         """
+        self._alert_until = perf_counter() + _FULL_FOR
         if connection.last_size > _HUGE_REQUEST:
             async with self._turn:
                 if slot.is_open and connection.last_size > _HUGE_REQUEST:
@@ -126,7 +130,9 @@ class Connections(dict[str, GrpcioConnection]):
             if not self._limits.slots:
                 self.call_began.clear()
                 await self.call_began.wait()
-            await asyncio.sleep(_INTERVAL)
+            await asyncio.sleep(
+                _ALERT_INTERVAL if perf_counter() < self._alert_until else _INTERVAL
+            )
             now, peak = perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             # A check of thousands of connections is slow, so it is rare until memory grows.
             if now < next_check and peak < peak_at_check + _GROWTH_KIB:
