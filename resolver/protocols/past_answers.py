@@ -103,6 +103,8 @@ class PastAnswers(Generic[V]):
             # A replica that could not reach the database may yet fill a gap.
             final = answer.miss is not Miss.NOT_OBSERVED and not answer.unsearched
             if plain and final and first <= at < end:
+                # A log moves on in time, and a full cache would turn its newer answers away.
+                self._kept.drop_distant(key, at, _NEARBY)
                 self._kept.insert(key, (first, end, bool(answer.miss), value), ())
 
     def _leaving_memory(self, now: float) -> float:

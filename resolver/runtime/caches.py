@@ -49,6 +49,11 @@ class Intervals(KeyCache[str, list[tuple[float, float, bool, V]]]):
                 return interval
         return None
 
+    def drop_distant(self, raw: str, at: float, seconds: float) -> None:
+        """Makes room for a key's interval by forgetting those that are far from its time."""
+        if intervals := self.get(raw):
+            intervals[:] = [e for e in intervals if at - seconds < e[1] and e[0] < at + seconds]
+
     def insert(self, raw: str, interval: tuple[float, float, bool, V], keys: Sequence[str]) -> None:
         since, until = interval[:2]
         others = [each for each in self.get(raw, ()) if each[1] <= since or until <= each[0]]
