@@ -234,16 +234,20 @@ def test_stalled_bodies_and_unread_replies_give_way_to_others():
             with contextlib.suppress(ConnectionError):
                 stack.enter_context(connect(server, post_head(4 << 20) + b" " * (3 << 20)))
         eventually(lambda: server.metric("resolver_http_refusals_total", cause="unreadable") > 0)
-        for _ in range(40):
-            stack.enter_context(connect(server, (post_head(len(body)) + body) * 4))
+        request = post_head(len(body)) + body
+        callers = [stack.enter_context(connect(server, request)) for _ in range(40)]
 
         def served_in_place_of_others():
+            # The kernel's buffers take two replies, and a refusal is small, so callers ask on.
+            for caller in callers:
+                with contextlib.suppress(ConnectionError):
+                    caller.sendall(request)
             status = ask(server, "/v1/resolve", body).status
             closed = server.metric("resolver_connections_closed_total", cause="unread_replies")
             assert server.metric("resolver_unread_reply_bytes") <= 40 << 20
             return status == 200 and closed
 
-        eventually(served_in_place_of_others)
+        eventually(served_in_place_of_others, timeout=30, interval=0.3)
         assert "Traceback" not in server.log
 
 
