@@ -39,6 +39,8 @@ def test_the_past_outlives_a_restart_and_a_kill(live, history):
         answers = client.resolve_many([IP] * 3, times=[of_cart, while_down, of_checkout])
     assert list(map(summary, answers)) == ["cart", "NOT_OBSERVED", "checkout"]
     assert names(lookup(history, IP, "--at", of_cart, "-o", "json")) == ["cart"]
+    # Two seconds before the kill must be a time at which this server was already watching.
+    time.sleep(max(of_checkout + 2 - time.time(), 0))
     second.process.kill()
     killed = time.time()
     live.delete_pod("checkout")

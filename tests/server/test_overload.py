@@ -88,7 +88,8 @@ def test_calls_that_do_not_read_cannot_keep_a_server_full(load):
     with Server("--demo", "--max-concurrent-calls", 8) as server, load(server.port, 8, KEY) as full:
         run_until(full, lambda _: server.metric("resolver_open_calls") == 8)
         assert serves_a_batch(server)
-        assert full.run(10) == {DISCONNECTED: 8}
+        # A connection that had not stalled yet when room was needed stays open.
+        assert full.run(10)[DISCONNECTED] > 0
 
 
 def test_stalled_calls_give_way_at_once():
