@@ -51,6 +51,8 @@ def test_the_past_outlives_a_restart_and_a_kill(live, history):
     assert explained.startswith(f"{IP} is Deployment/checkout")
     assert "Deployment/cart" in explained
     assert "Deployment/cart" in run_cli("explain", "--history", history, IP).stdout
+    # For two seconds, the last write still stands for the present.
+    time.sleep(max(killed + 2.1 - time.time(), 0))
     assert names(lookup(history, IP, "-o", "json")) == ["MISS_REASON_NOT_OBSERVED"]
     third = live.serve(history)
     assert ask(third, IP, killed - 2) == "checkout"
